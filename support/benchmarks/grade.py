@@ -8,7 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from papergpu.commands import cells, copies
+from papergpu.commands import copies
+from papergpu.exercises import cells
 
 SUPPORT = Path(__file__).parents[1]
 SECONDS_A_LEARNER = 180 / 30  # on two cores

@@ -15,8 +15,9 @@ from typing import Any
 
 from course import NOTEBOOKS, write
 
-from papergpu.commands import cells, copies, editions
+from papergpu.commands import copies, editions
 from papergpu.commands.lab import JUPYTER_DATA, START_PAGE
+from papergpu.exercises import cells
 from papergpu.originals import PACKAGE
 
 LAB = Path(__file__).with_name("lab")

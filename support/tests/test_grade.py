@@ -12,7 +12,8 @@ from nbformat.v4 import new_code_cell, new_notebook
 from setups import LESSONS, ROOT, answer, files_in, released
 
 from papergpu.cli import main
-from papergpu.commands import cells, copies, grade, sheet, steps
+from papergpu.commands import copies, grade, sheet, steps
+from papergpu.exercises import cells
 
 FIRST = LESSONS[0]
 NAMES = ("copy_seconds", "passes_per_send", "double_on_gpu_1")

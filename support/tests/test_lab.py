@@ -11,7 +11,8 @@ import pytest
 from setups import LESSONS, ROOT, answer, files_in, jupyterlab
 
 from papergpu.cli import main
-from papergpu.commands import cells, copies, handins, lab
+from papergpu.commands import copies, handins, lab
+from papergpu.exercises import cells
 
 
 def test_a_fresh_copy_has_the_whole_course_unrun_and_no_poll_answers(tmp_path, monkeypatch):

@@ -8,7 +8,8 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from setups import LESSONS, answer, files_in, released
 
-from papergpu.commands import cells, copies, editions
+from papergpu.commands import copies, editions
+from papergpu.exercises import cells
 from papergpu.originals import lessons_in, originals
 
 NAME = "00-demo.ipynb"

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Set
 from typing import Any
 
-from . import cells, editions
-from .cells import Cell, Notebook, code, names, tagged
+from ..exercises import cells
+from ..exercises.cells import Cell, Notebook, code, names, tagged
+from . import editions
 
 Answers = dict[str, Set[str]]  # the names that each exercise's check is given
 QUOTED = "You had edited this cell in an earlier version of the lesson:"

@@ -10,9 +10,10 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 from .. import Machine, explain, plan_fft, split
+from ..exercises import cells
 from ..hardware.units import plural
 from ..originals import PACKAGE, lessons_in, originals
-from . import cells, copies, lab
+from . import copies, lab
 
 KERNEL_SECONDS = 60  # a first start under a virus scanner is slow
 PYTHON = f'"{sys.executable}"' if " " in sys.executable else sys.executable

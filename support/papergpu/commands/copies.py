@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from ..exercises import cells
 from ..hardware.files import write_whole
 from ..hardware.units import plural
-from . import cells, editions
+from . import editions
 from .carry import carry
 
 NOT_FOR_LEARNERS = {"instructor-guide.md"}  # it has the polls' answers

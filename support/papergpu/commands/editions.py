@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from . import cells
-from .cells import Cell, Notebook
+from ..exercises import cells
+from ..exercises.cells import Cell, Notebook
 
 Fingerprint = dict[str, str]
 FORMAT = 1

@@ -5,7 +5,8 @@ from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import cells, handins, runner, steps
+from ..exercises import cells
+from . import handins, runner, steps
 from .runner import KernelLost, Verdict
 from .sheet import Row, printable, tally
 

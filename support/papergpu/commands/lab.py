@@ -9,10 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..exercises import overview
+from ..exercises import cells, overview
 from ..hardware.files import write_whole
 from ..originals import PACKAGE
-from . import cells
 
 START_PAGE = "start-here.ipynb"
 # Its kernel runs "python", which Jupyter replaces with the interpreter that Jupyter runs in. Its

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import cells, lab
+from ..exercises import cells
+from . import lab
 from .steps import Step
 
 START_SECONDS = 120  # for a kernel and the instructor's imports, on a busy computer

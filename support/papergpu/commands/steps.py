@@ -8,8 +8,9 @@ import re
 from collections.abc import Set
 from dataclasses import dataclass
 
-from . import cells, editions
-from .cells import Cell, Notebook, code, names
+from ..exercises import cells
+from ..exercises.cells import Cell, Notebook, code, names
+from . import editions
 
 
 @dataclass(frozen=True, eq=False)

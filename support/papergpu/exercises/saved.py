@@ -2,15 +2,13 @@
 
 import ast
 import re
-import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from ..commands.cells import read
 from ..originals import lessons_in, originals
+from .cells import Cell, checks_in, code, names, read, statements, tagged
 from .feedback import HEADINGS
 
 LESSON_CALL = re.compile(r"^\w+ *= *(?:[\w.]+\.)?([Ll])esson\((\d+)\b", re.MULTILINE)
@@ -32,97 +30,80 @@ class Saved:
         return sum(status == "passed" for status in self.statuses.values())
 
 
-@dataclass(frozen=True)
-class _Cell:
-    source: str
-    tree: ast.Module | None  # None if it is not plain Python
-    is_stub: bool
-    last_output: str
-
-
 def read_notebook(path: Path) -> Saved:
     """Each exercise's status when the notebook was saved. A damaged file gives a `problem`."""
     named = re.match(r"(\d\d)-", path.name)
     number = int(named[1]) if named else None
     try:
-        title, cells = _read(path)
+        row = read(path)["cells"]
+        verdicts = [_verdict(cell) for cell in row]
     except OSError as error:
         return Saved(path, number, path.stem, {}, error.strerror or str(error))
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         return Saved(path, number, path.stem, {}, "it is damaged, too large, or not a notebook")
-    fresh: list[_Cell] = []
-    if called := LESSON_CALL.search("\n".join(cell.source for cell in cells)):
+    fresh: list[Cell] = []
+    if called := LESSON_CALL.search("\n".join(map(code, row))):
         number = int(called[2])
         fresh = _original(number) if called[1] == "l" else []  # Lesson(...) is someone's own
     # The original lists the exercises, so that deleting a check does not finish a lesson.
-    statuses = {name: "not attempted" for cell in fresh + cells for name, _ in _checks(cell.tree)}
-    for cell in cells:
-        last = cell.tree.body[-1] if cell.tree and cell.tree.body else None
-        for name, call in list(_checks(last))[:1]:  # only a cell's last line shows its value
-            for status in ("passed", "wrong", "not attempted"):
-                if cell.last_output.startswith(HEADINGS[status][0]):
-                    statuses[name] = "not attempted" if _reset(call, cells, fresh) else status
-    absent = set(statuses) - {name for cell in cells for name, _ in _checks(cell.tree)}
-    return Saved(path, number, title or path.stem, statuses, absent=frozenset(absent))
+    statuses = dict.fromkeys(_exercises(fresh + row), "not attempted")
+    for cell, verdict in zip(row, verdicts, strict=True):
+        # Only a cell's last line shows its value.
+        if verdict and (last := checks_in(statements(code(cell))[-1:])):
+            name, answer = next(iter(last.items()))
+            stale = verdict != "not attempted" and _reset(answer, row, fresh)
+            statuses[name] = "not attempted" if stale else verdict
+    absent = frozenset(statuses.keys() - _exercises(row))
+    return Saved(path, number, _title(row) or path.stem, statuses, absent=absent)
 
 
-def _read(path: Path) -> tuple[str, list[_Cell]]:
-    cells = read(path)["cells"]
-    prose = "\n".join(c["source"] for c in cells if c["cell_type"] == "markdown")
-    heading = re.search(r"^# +(?:\d+ · )?(.{1,80})", prose, re.MULTILINE)
-    title = "".join(filter(str.isprintable, heading[1])).strip() if heading else ""
-    return title, [_cell(cell) for cell in cells if cell["cell_type"] == "code"]
+def _title(row: list[Cell]) -> str:
+    prose = "\n".join(cell["source"] for cell in row if cell["cell_type"] == "markdown")
+    heading = re.search(r"(?m)^# +(?:\d+ · )?(.{1,80})", prose)
+    return "".join(filter(str.isprintable, heading[1])).strip() if heading else ""
 
 
-def _cell(cell: Any) -> _Cell:
-    source, tree = cell["source"], None
-    with suppress(SyntaxError, ValueError, MemoryError), warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(re.sub(r"(?m)^%+(?:time )?(?:[a-z]+\b(?!\.).*)?", "", source))  # magics
+def _exercises(row: list[Cell]) -> list[str]:
+    sources = [source for source in map(code, row) if "check" in source]  # the rest need no parsing
+    return list(checks_in(line for source in sources for line in statements(source)))
+
+
+def _verdict(cell: Cell) -> str:
+    """The status that the cell's output starts with, or "" if it is no verdict."""
     outputs = cell.get("outputs") or [{}]
     last = next((o for o in outputs if o.get("output_type") == "execute_result"), outputs[-1])
     text = "".join(last.get("text") or last.get("data", {}).get("text/plain", ""))
-    return _Cell(source, tree, "stub" in cell.get("metadata", {}).get("tags", ()), text)
+    return next((s for s, (words, _) in HEADINGS.items() if words and text.startswith(words)), "")
 
 
-def _original(number: int) -> list[_Cell]:
+def _original(number: int) -> list[Cell]:
     with suppress(FileNotFoundError):  # in a browser, the package may come without its lessons
         for path in lessons_in(originals()):
             if int(path.name[:2]) == number:
-                return _read(path)[1]
+                return list(read(path)["cells"])
     return []
 
 
-def _checks(tree: ast.AST | None) -> Iterator[tuple[str, ast.Call]]:
-    """Each `exercises.NAME.check(...)`."""
-    for node in ast.walk(tree) if tree else ():
-        match node:
-            case ast.Call(ast.Attribute(ast.Attribute(ast.Name(), name), "check")):
-                yield name, node
-
-
-def _reset(call: ast.Call, cells: list[_Cell], fresh: list[_Cell]) -> bool:
+def _reset(answer: str, row: list[Cell], fresh: list[Cell]) -> bool:
     """Whether the answer is blank or as given, so that the verdict beside it is of another."""
-    names = set().union(*(_names(argument) for argument in call.args))
-    behind = [cell for cell in cells if _defines(cell, names)]
-    for cell in behind:  # grows as it goes: an answer may be built of other answers
-        behind += [c for c in cells if c.is_stub and c not in behind and _uses(cell, c)]
-    given = {ast.dump(cell.tree) for cell in fresh if cell.tree}
-    return bool(behind) and all(
-        cell.tree and (ast.dump(cell.tree) in given or all(map(_is_blank, cell.tree.body)))
-        for cell in behind
-    )
+    behind = _makers(answer, row)
+    stubs = [cell for cell in row if tagged(cell, "stub")]
+    for source in behind:  # grows as it goes: an answer may be built of other answers
+        behind += [other for other in _makers(source, stubs) if other not in behind]
+    given = {_meaning(source) for source in map(code, fresh)}
+    edited = [statements(source) for source in behind if _meaning(source) not in given]
+    return bool(behind) and all(lines and all(map(_is_blank, lines)) for lines in edited)
 
 
-def _names(tree: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+@cache
+def _meaning(source: str) -> str:
+    """The same for code that differs only in layout and comments."""
+    return ast.dump(ast.Module(statements(source), []))
 
 
-def _uses(cell: _Cell, other: _Cell) -> bool:
-    return cell.tree is not None and _defines(other, _names(cell.tree))
-
-
-def _defines(cell: _Cell, names: set[str]) -> bool:
-    return any(re.search(rf"(?m)^(def +{name}\b|{name} *[=:\[,])", cell.source) for name in names)
+def _makers(source: str, row: list[Cell]) -> list[str]:
+    """The code of the cells that make a name which this code uses."""
+    return [other for other in map(code, row) if names(other)[0] & names(source)[1]]
 
 
 def _is_blank(statement: ast.stmt) -> bool:

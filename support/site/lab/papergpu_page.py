@@ -13,7 +13,8 @@ from typing import Any
 
 import comm
 
-from papergpu.commands import cells, copies
+from papergpu.commands import copies
+from papergpu.exercises import cells
 from papergpu.originals import originals
 
 FOLDER = Path.home() / "my-course"

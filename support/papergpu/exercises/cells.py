@@ -1,11 +1,11 @@
-"""Notebooks as plain JSON, and the names that their cells make and use."""
+"""Notebooks as plain JSON: their checks, and the names that their cells make and use."""
 
 import ast
 import json
 import re
 import symtable
 import warnings
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,6 @@ from typing import Any
 Cell = dict[str, Any]
 Notebook = dict[str, Any]
 MOST_BYTES = 50_000_000
-CHECK = re.compile(r"(?ms)^exercises\.(\w+)\.check\((.*)\)")
 DEFINITION = re.compile(r"(?m)^(?:(?:def|class) +(\w+)|(\w+) *=(?!=))")
 SIMPLE = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
 UNPARSED = (SyntaxError, ValueError, RecursionError, MemoryError)
@@ -55,22 +54,33 @@ def code(cell: Cell) -> str:
     return str(cell["source"]) if cell["cell_type"] == "code" else ""
 
 
+def checks_in(lines: Iterable[ast.stmt]) -> dict[str, str]:
+    """Each exercise that these statements check, with the code that its check is given."""
+    found = {}
+    for node in (node for line in lines for node in ast.walk(line)):
+        match node:
+            case ast.Call(ast.Attribute(ast.Attribute(ast.Name("exercises"), name), "check")):
+                given = node.args + [keyword.value for keyword in node.keywords]
+                found[name] = ", ".join(map(ast.unparse, given))
+    return found
+
+
 def checked(cell: Cell) -> str | None:
     """The exercise that this cell checks."""
-    found = CHECK.search(code(cell))
-    return found[1] if found else None
+    return next(iter(checks_in(statements(code(cell)))), None)
 
 
 def checks(notebook: Notebook) -> dict[str, str]:
     """A lesson's exercises in order, each with the code that its check is given."""
     row = [cell for cell in notebook["cells"] if tagged(cell, "check")] or notebook["cells"]
-    found = (CHECK.match(ast.unparse(line)) for cell in row for line in statements(code(cell)))
-    return {match[1]: match[2].strip() for match in found if match}
+    return checks_in(line for cell in row for line in statements(code(cell)))
 
 
+@cache
 def statements(source: str) -> list[ast.stmt]:
     """A cell's statements, without IPython's % and ! lines. There are none if it does not parse."""
-    for attempt in (source, re.sub(r"(?m)^(\s*)[%!].*", r"\1pass", source)):
+    timed = re.sub(r"(?m)^%time +", "", source)
+    for attempt in (source, re.sub(r"(?m)^(\s*)[%!].*", r"\1pass", timed)):
         with suppress(*UNPARSED), warnings.catch_warnings(action="ignore"):
             return ast.parse(attempt).body
     return []
