@@ -15,11 +15,12 @@ from .hardware.measurements import data_path, measurements
 from .hardware.profile import load_profile
 from .hardware.timings import read_timings
 from .hardware.units import GiB, KiB, MiB, format_bytes, format_time
+from .runtime.copy_cost import copy_cost
 from .runtime.copy_fit import fit_copies
 from .runtime.errors import GpuError
 from .runtime.machine import Machine
 from .runtime.pool import Pool
-from .runtime.routes import Copy, after_fix, before_fix, copy_cost
+from .runtime.routes import Copy, after_fix, before_fix
 from .runtime.tuning import Config, load_records, save_records, tune
 
 __version__ = "0.2.0"

@@ -12,7 +12,7 @@ from pathlib import Path
 from . import GpuError, Machine, __version__, explain, measurements, plan_from_token
 from .calibrate import measure
 from .commands import check, copies, grade, handins, lab, progress, sheet
-from .fft.steps import SCHEDULES
+from .fft.schedules import SCHEDULES
 from .hardware.files import write_whole
 from .originals import lessons_in, originals
 

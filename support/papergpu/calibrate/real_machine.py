@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ..arguments import number_type, whole_number, whole_numbers
 from ..extras.needs import require
-from ..runtime.errors import GpuError, number_type, whole_number, whole_numbers
+from ..runtime.errors import GpuError
 from ..runtime.launches import checked_arrays
 from ..runtime.memory import Allocation, Buffer, as_buffer, check_buffer
 from ..runtime.ops import Event

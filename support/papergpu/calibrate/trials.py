@@ -11,9 +11,9 @@ import numpy as np
 
 import papergpu as pg
 
+from ..arguments import whole_number
 from ..hardware.files import AnyPath, read_text, write_whole
 from ..hardware.units import plural
-from ..runtime.errors import whole_number
 from ..runtime.ops import Event
 from .jobs import JOBS, Setup
 from .real_machine import RealMachine, sharing

@@ -11,11 +11,13 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
+from ..arguments import whole_number
 from ..hardware.measurements import measurements
 from ..hardware.units import format_bytes, format_time, plural
-from ..runtime.errors import GpuError, whole_number
+from ..runtime.copy_cost import copy_cost
+from ..runtime.errors import GpuError
 from ..runtime.machine import Machine
-from ..runtime.routes import ROUTERS, ROUTES, Copy, Router, copy_cost
+from ..runtime.routes import ROUTERS, ROUTES, Copy, Router
 from .style import TAG, check_type, colour, start
 
 POWERS = range(21)  # widths and heights on the map go from 2**0 to 2**20

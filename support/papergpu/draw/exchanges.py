@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.patheffects import withStroke
 
+from ..arguments import whole_number
 from ..fft.layouts import Index, Layout, check_tiling, intersections
 from ..hardware.units import format_shape, plural
-from ..runtime.errors import whole_number
 from . import style
 from .sliders import explore
 from .style import GREY, check_type, colour, start

@@ -20,9 +20,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
+from ..arguments import whole_number
 from ..hardware.files import AnyPath, write_whole
 from ..hardware.units import format_bytes, format_time
-from ..runtime.errors import whole_number
 
 # Safe for colour-blind readers. Past eight GPUs they repeat, so figures also label.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F5AA2", "#B8A800")

@@ -12,8 +12,8 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from ..arguments import whole_number
 from ..hardware.units import format_time
-from ..runtime.errors import whole_number
 from ..runtime.ops import Event
 from ..runtime.timeline import Timeline
 from .lanes import (

@@ -7,9 +7,9 @@ from itertools import groupby
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from ..arguments import whole_number
 from ..hardware.units import format_bytes, plural
 from ..runtime.device import Device
-from ..runtime.errors import whole_number
 from ..runtime.timeline import MemorySample, Timeline
 from .style import BESIDE, GREY, check_type, colour, legend, start, time_axis
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.timeline import Event
+from ..runtime.ops import Event
 
 MOST_ITEMS = 100_000  # of a range or an iterator, which may have no end
 SEQUENCES = (list, tuple, np.ndarray)

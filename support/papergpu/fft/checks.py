@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arguments import as_array, list_of, whole_numbers
 from ..hardware.units import format_shape, plural
 from ..runtime.context import Context
 from ..runtime.device import check_index
-from ..runtime.errors import GpuError, whole_numbers
+from ..runtime.errors import GpuError
 from ..runtime.memory import Buffer, as_buffer, check_buffer, warn_if_misaligned
 from .layouts import Index, check_tiling
 from .problem import Problem, halved
@@ -20,7 +21,7 @@ from .steps import KINDS, Step, WorkParts, buffer_bytes, check_step_count, end_r
 
 def checked_axes(axes: Any, shape: Index) -> Index:
     axes = range(len(shape)) if axes is None else axes
-    given = whole_numbers("axes", axes if np.ndim(axes) else [axes], least=-len(shape))
+    given = whole_numbers("axes", axes if np.iterable(axes) else [axes], least=-len(shape))
     if not 1 <= len(given) <= 3:
         raise GpuError(
             "rocfft_status_invalid_dimensions",
@@ -79,7 +80,7 @@ def check_input_is_read(problem: Problem, has_load: bool) -> None:
 
 
 def checked_input(problem: Problem, x: Any) -> NDArray[Any]:
-    array, dtype = np.asarray(x), problem.input_dtype
+    array, dtype = as_array("x", x), problem.input_dtype
     if array.dtype.kind not in "biufc":
         raise TypeError(f"x must be an array of numbers, not of {array.dtype}.")
     if array.shape != problem.source.shape:
@@ -135,9 +136,7 @@ def chosen_step(steps: Sequence[Step], step: object) -> Step:
 
 
 def checked_steps(problem: Problem, work: WorkParts, steps: Iterable[Step]) -> tuple[Step, ...]:
-    if not isinstance(steps, Iterable):
-        raise TypeError(f"steps must be a list of steps, as in plan.steps, not {steps!r}.")
-    steps = tuple(steps)
+    steps = tuple(list_of("steps", steps, Step))
     check_step_count(len(steps))
     sizes: dict[tuple[str, int], tuple[int, int]] = {}
     for area in ("input", "output"):
@@ -153,8 +152,8 @@ def _check_step(
     problem: Problem, step: Step, sizes: Mapping[tuple[str, int], tuple[int, int]]
 ) -> None:
     """Refuse an edited step that could not run safely. Whether it is right is not checked."""
-    if not isinstance(step, Step) or step.kind not in KINDS:
-        raise TypeError(f"Steps must come from plan.steps, with a kind in {KINDS}, not {step!r}.")
+    if step.kind not in KINDS:
+        raise TypeError(f"Step {step.id} has the kind {step.kind!r}, which is not one of {KINDS}.")
     for region in step.regions:
         device, size = sizes.get((region.area, region.number), (region.device, 0))
         local = step.kind == "send" or region.device == step.device

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import prod
 
 from ..hardware.profile import Profile
-from ..runtime.links import kernel_seconds
+from ..runtime.costs import kernel_seconds
 from .problem import Problem
 from .steps import Step
 

@@ -1,6 +1,6 @@
 """Which device holds which part of an array."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise, product
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arguments import list_of, whole_number, whole_numbers
 from ..hardware.units import format_shape, plural
-from ..runtime.errors import GpuError, whole_number, whole_numbers
+from ..runtime.errors import GpuError
 from ..runtime.machine import MAX_DEVICES
 
 Index = tuple[int, ...]
@@ -113,13 +114,9 @@ class Layout:
 
     def __init__(self, shape: Sequence[int], bricks: Sequence[Brick]) -> None:
         object.__setattr__(self, "shape", _shape(shape))
-        if not isinstance(bricks, Iterable):
-            raise TypeError(f"bricks must be a list of pg.Brick, not {bricks!r}.")
-        object.__setattr__(self, "bricks", tuple(bricks))
+        object.__setattr__(self, "bricks", tuple(list_of("bricks", bricks, Brick)))
         _check_count(len(self.bricks))
         for number, brick in enumerate(self.bricks):
-            if not isinstance(brick, Brick):
-                raise TypeError(f"Brick {number} must be a pg.Brick, not {brick!r}.")
             if len(brick.lower) != len(self.shape):
                 raise GpuError(
                     "rocfft_status_failure",

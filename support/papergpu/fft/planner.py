@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
-from ..runtime.errors import number_type, true_or_false, whole_numbers
+from ..arguments import number_type, one_of, true_or_false, whole_numbers
 from ..runtime.machine import Machine, as_machine
 from .callbacks import check_signature
 from .checks import check_input_is_read, check_problem, checked_axes, checked_scale
@@ -17,8 +17,8 @@ from .kernels import compile_kernels
 from .layouts import Layout, split
 from .plan import Plan
 from .problem import Problem, halved, side_dtype
-from .steps import SCHEDULES
-from .strategy import choose
+from .schedules import SCHEDULES
+from .strategy import STRATEGIES, choose
 
 
 def plan_fft(
@@ -55,74 +55,6 @@ def plan_fft(
     """
     if hasattr(machine, "plan_fft"):  # a stand-in for Machine, on a real GPU, makes its own plans
         return cast(Plan, machine.plan_fft(**locals()))
-    problem = describe(
-        machine,
-        source,
-        target,
-        axes,
-        real,
-        inverse,
-        precision,
-        scale,
-        in_place,
-        load,
-        store,
-        input_dtype,
-    )
-    plan = build(machine, problem, *_strategy(problem, strategy), schedule)
-    compile_kernels(machine, problem, plan.steps)
-    return plan
-
-
-def work_size(
-    machine: Machine, source: Layout, target: Layout, *, strategy: str | None = None, **options: Any
-) -> tuple[int, ...]:
-    """The work_bytes that plan_fft would give for the same arguments, with nothing compiled.
-
-    >>> rows = pg.split((8, 8), (2, 1))
-    >>> pg.work_size(pg.Machine(devices=2), rows, rows)
-    (1024, 0)
-    """
-    if unknown := set(options) - set(inspect.signature(plan_fft).parameters):
-        raise TypeError(f"work_size takes plan_fft's options, and {min(unknown)!r} is not one.")
-    schedule = options.pop("schedule", "phased")
-    problem = describe(machine, source, target, **options)
-    return build(machine, problem, *_strategy(problem, strategy), schedule).work_bytes
-
-
-def estimate_work_size(
-    machine: Machine,
-    shape: Sequence[int],
-    axes: Sequence[int] | None = None,
-    real: bool = False,
-    precision: str = "double",
-) -> int:
-    """Like hipfftEstimate3d, this is told of no layouts, so it gives the one-GPU bytes.
-
-    >>> pg.estimate_work_size(pg.Machine(), (8, 8))
-    0
-    """
-    shape = whole_numbers("shape", shape)
-    whole = split(shape, [1] * len(shape))
-    spectrum = halved(whole.shape, checked_axes(axes, whole.shape)[-1]) if real else whole.shape
-    target = split(spectrum, [1] * len(shape))
-    return work_size(machine, whole, target, axes=axes, real=real, precision=precision)[0]
-
-
-def describe(
-    machine: Machine,
-    source: Layout,
-    target: Layout,
-    axes: Sequence[int] | None = None,
-    real: bool = False,
-    inverse: bool = False,
-    precision: str = "double",
-    scale: float = 1.0,
-    in_place: bool = False,
-    load: Jit | None = None,
-    store: Jit | None = None,
-    input_dtype: DTypeLike | None = None,
-) -> Problem:
     for name, layout in (("source", source), ("target", target)):
         if not isinstance(layout, Layout):
             raise TypeError(
@@ -146,12 +78,46 @@ def describe(
         loaded if input_dtype is None else number_type("input_dtype", input_dtype),
     )
     check_problem(problem)
-    return problem
+    plan = build(machine, problem, *_strategy(problem, strategy), schedule)
+    compile_kernels(machine, problem, plan.steps)
+    return plan
+
+
+def work_size(machine: Machine, source: Layout, target: Layout, **options: Any) -> tuple[int, ...]:
+    """The work_bytes that plan_fft would give for the same arguments, with nothing compiled.
+
+    >>> rows = pg.split((8, 8), (2, 1))
+    >>> pg.work_size(pg.Machine(devices=2), rows, rows)
+    (1024, 0)
+    """
+    if unknown := set(options) - set(inspect.signature(plan_fft).parameters):
+        raise TypeError(f"work_size takes plan_fft's options, and {min(unknown)!r} is not one.")
+    twin = Machine(as_machine(machine).profile, len(machine.devices))  # it takes any compiling
+    twin.current_device = machine.current_device
+    return plan_fft(twin, source, target, **options).work_bytes
+
+
+def estimate_work_size(
+    machine: Machine,
+    shape: Sequence[int],
+    axes: Sequence[int] | None = None,
+    real: bool = False,
+    precision: str = "double",
+) -> int:
+    """Like hipfftEstimate3d, this is told of no layouts, so it gives the one-GPU bytes.
+
+    >>> pg.estimate_work_size(pg.Machine(), (8, 8))
+    0
+    """
+    shape, real = whole_numbers("shape", shape), true_or_false("real", real)
+    whole = split(shape, [1] * len(shape))
+    spectrum = halved(whole.shape, checked_axes(axes, whole.shape)[-1]) if real else whole.shape
+    target = split(spectrum, [1] * len(shape))
+    return work_size(machine, whole, target, axes=axes, real=real, precision=precision)[0]
 
 
 def build(machine: Machine, problem: Problem, strategy: str, reason: str, schedule: str) -> Plan:
-    if schedule not in SCHEDULES:
-        raise ValueError(f"schedule must be one of {SCHEDULES}, not {schedule!r}.")
+    one_of("schedule", schedule, SCHEDULES)
     # A one-GPU plan may yet be given a load callback, as a function pointer.
     check_input_is_read(problem, problem.load is not None or strategy == "single")
     if strategy == "exchange":
@@ -173,12 +139,10 @@ def build(machine: Machine, problem: Problem, strategy: str, reason: str, schedu
 
 def _strategy(problem: Problem, forced: str | None) -> tuple[str, str]:
     chosen, reason = choose(problem)
-    if forced in (None, chosen):
+    if forced is None or one_of("strategy", forced, STRATEGIES) == chosen:
         return chosen, reason
     if forced == "single":
         raise ValueError("The strategy 'single' needs one brick a side, on the same device.")
-    if forced not in ("exchange", "gather_scatter"):
-        raise ValueError(f"strategy must be None, 'exchange' or 'gather_scatter', not {forced!r}.")
     long = [axis for axis, length in enumerate(problem.lengths) if length > 1]
     if forced == "exchange" and chosen != "single" and len(long) == 1 and long[0] in problem.axes:
         return chosen, "The caller forced exchange, but one axis alone can only be gathered."

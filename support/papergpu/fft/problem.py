@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import one_of
 from ..hardware.profile import Profile
 from .jit import Jit
 from .layouts import Index, Layout
@@ -60,9 +61,7 @@ class Problem:
 
 
 def side_dtype(precision: str, real: bool) -> np.dtype[Any]:
-    if precision not in ("single", "double"):
-        raise ValueError(f"precision must be 'single' or 'double', not {precision!r}.")
-    return np.dtype(DTYPES[precision][0 if real else 1])
+    return np.dtype(DTYPES[one_of("precision", precision, DTYPES)][0 if real else 1])
 
 
 def halved(shape: Index, axis: int) -> Index:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from .layouts import Index
 from .steps import Region, StepList
 
+SCHEDULES = ("phased", "one_by_one", "pipelined")  # each is a method of Exchanges
+
 
 class Piece(NamedTuple):
     """It goes from `source` to `packed`, over a link to `landed`, and from there to `home`."""

@@ -16,7 +16,6 @@ from .problem import Problem
 
 MAX_STEPS = 1_000_000
 KINDS = ("transform", "pack", "send", "unpack")
-SCHEDULES = ("phased", "one_by_one", "pipelined")
 WorkParts = list[dict[str, int]]  # for each device, the sizes of the named parts of its work area
 
 

@@ -9,6 +9,7 @@ from .costs import has_factor_above
 from .layouts import Index
 from .problem import Problem
 
+STRATEGIES = ("exchange", "gather_scatter", "single")
 # rocFFT's changelog says only "large prime factors". Smaller ones than this may fall back too.
 LARGE_PRIME = 127
 

@@ -7,19 +7,17 @@ from typing import Any
 
 from ..runtime.accesses import Access, access
 from ..runtime.copies import copy_op, flat
-from ..runtime.links import link_between
+from ..runtime.costs import link_between, price
 from ..runtime.memory import Buffer, bytes_of
 from ..runtime.ops import Op
-from ..runtime.routes import price
 from ..runtime.scheduler import Scheduler
 from .costs import step_kernels
 from .execution import Callbacks, run_step
 from .problem import Problem
 from .steps import Region, Step, WorkParts, collector_paused
 
-Places = Mapping[
-    tuple[str, int], tuple[Buffer, int]
-]  # by Region.area and .number: where, how large
+# For each Region.area and .number: where it is, and how many bytes it has.
+Places = Mapping[tuple[str, int], tuple[Buffer, int]]
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from math import prod
 
 from ..runtime.errors import GpuError
 from ..runtime.machine import Machine, as_machine
+from .checks import check_problem, checked_axes
 from .layouts import Brick, Index, Layout
 from .plan import Plan
-from .planner import build, describe
-from .problem import halved
+from .planner import build
+from .problem import Problem, halved, side_dtype
 from .strategy import choose
 
 MAX_CHARACTERS = 1_000_000
@@ -111,9 +112,13 @@ def plan_from_token(
             "A token that is in place ('ip') with bricks on one side only is not simulated."
         )
     machine = machine or Machine("mi300x", 1 + max(b.device for b in source.bricks + target.bricks))
-    axes = range(1, len(shape))
+    axes, dtype = checked_axes(range(1, len(shape)), shape), side_dtype(precision, types[0] == "R")
+    problem = Problem(
+        machine.profile, len(machine.devices), source, target, axes, real, inverse, precision,
+        scale, in_place, load=None, store=None, input_dtype=dtype,
+    )  # fmt: skip
     try:
-        problem = describe(machine, source, target, axes, real, inverse, precision, scale, in_place)
+        check_problem(problem)
     except GpuError as error:
         if sum(brick.size for brick in target.bricks) < prod(target.shape):
             raise GpuError(error.status, f"{error.message} Is the token cut off?") from None

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from uuid import uuid4
 
+from ..arguments import as_path, true_or_false
 from .units import MiB, format_bytes
 
 MAX_FILE_BYTES = 16 * MiB
@@ -15,7 +16,7 @@ AnyPath = str | os.PathLike[str]
 
 def read_bytes(path: AnyPath) -> bytes:
     """A file's bytes. One over MAX_FILE_BYTES is refused."""
-    with Path(path).open("rb") as file:
+    with as_path(path).open("rb") as file:
         raw = file.read(MAX_FILE_BYTES + 1)
     if len(raw) > MAX_FILE_BYTES:
         raise ValueError(f"{Path(path).name} is over the limit of {format_bytes(MAX_FILE_BYTES)}.")
@@ -39,7 +40,7 @@ def write_whole(path: AnyPath, content: bytes, overwrite: bool, read_back: bool 
 
     Pass `read_back` for a file that papergpu must open again, and it is held to the size limit.
     """
-    target = Path(path).resolve()
+    target, overwrite = as_path(path).resolve(), true_or_false("overwrite", overwrite)
     if target.is_dir() and overwrite:
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
     if target.exists() and not overwrite:

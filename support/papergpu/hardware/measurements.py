@@ -1,6 +1,7 @@
 """The real timings that ship with the course. data/README.md gives their methods and sources."""
 
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ def data_path(name: str) -> Path:
     'copies.csv'
     """
     names = sorted(path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.csv"))
-    if name not in names:
+    if not isinstance(name, str) or name not in names:
         raise ValueError(f"No shipped table {name!r}. There are: {', '.join(names)}.")
     return FOLDER / name
 
@@ -27,10 +28,15 @@ def measurements(name: str, **where: object) -> list[dict[str, Any]]:
     >>> measurements("h100/ffts.csv", shape="256x256x256", dtype="complex64")[0]["seconds"]
     0.00031606
     """
-    rows = read_table(data_path(name), {}, lambda row: {k: _parse(v) for k, v in row.items()})
+    rows = _rows(data_path(name))
     if unknown := set(where) - set(rows[0]):
         raise ValueError(f"{name} has no column {min(unknown)!r}. It has: {', '.join(rows[0])}.")
-    return [row for row in rows if all(row[key] == value for key, value in where.items())]
+    return [dict(row) for row in rows if all(row[key] == value for key, value in where.items())]
+
+
+@cache
+def _rows(path: Path) -> list[dict[str, Any]]:
+    return read_table(path, {}, lambda row: {key: _parse(text) for key, text in row.items()})
 
 
 def _parse(text: str) -> object:

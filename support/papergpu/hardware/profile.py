@@ -7,16 +7,19 @@ import os
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from numbers import Real
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from ..arguments import one_of
 from .files import AnyPath, read_text, write_whole
 from .units import format_bytes, format_rate, format_time
 
 FORMAT = 1
 FOLDER = Path(__file__).parent / "profiles"
+SHIPPED = sorted(file.stem for file in FOLDER.glob("*.toml"))
 ORIGINS = ("measured", "published", "derived", "illustrative")
 CHOICES = {
     "vendor": ("amd", "nvidia"),
@@ -168,10 +171,19 @@ def load_profile(name: AnyPath | Profile) -> Profile:
         return name
     if not isinstance(name, str | os.PathLike):
         raise TypeError(f'A profile is a name such as "h100", or a path, not {name!r}.')
-    shipped = sorted(file.stem for file in FOLDER.glob("*.toml"))
-    path = FOLDER / f"{name}.toml" if name in shipped else Path(name)
-    if not path.is_file():
-        raise ValueError(f"No profile {str(name)!r}. Give one of {shipped} or a TOML file's path.")
+    if name in SHIPPED:
+        return _shipped(name)
+    if not Path(name).is_file():
+        raise ValueError(f"No profile {str(name)!r}. Give one of {SHIPPED} or a TOML file's path.")
+    return _read(Path(name))
+
+
+@cache  # a profile cannot change, and lessons make hundreds of machines
+def _shipped(name: str) -> Profile:
+    return _read(FOLDER / f"{name}.toml")
+
+
+def _read(path: Path) -> Profile:
     try:
         return _profile(tomllib.loads(read_text(path)))
     except ValueError as error:
@@ -190,8 +202,7 @@ def _profile(table: dict[str, Any]) -> Profile:
     _check_keys(table, ["format", "name", *CHOICES, *UNITS])
     name = _name(table["name"])
     for key, choices in CHOICES.items():
-        if table[key] not in choices:
-            raise ValueError(f"{key!r} must be one of {choices}, not {table[key]!r}.")
+        one_of(repr(key), table[key], choices)
     constants = MappingProxyType({key: _constant(key, table[key]) for key in UNITS})
     return Profile(name, table["vendor"], table["topology"], table["router"], constants)
 
@@ -220,8 +231,7 @@ def _constant(key: str, table: object) -> Constant:
         raise ValueError(f"'{key}.value' must be 2 or more, not {value}.")
     if table["unit"] != unit:
         raise ValueError(f"'{key}.unit' must be {unit!r}, not {table['unit']!r}.")
-    if table["origin"] not in ORIGINS:
-        raise ValueError(f"'{key}.origin' must be one of {ORIGINS}, not {table['origin']!r}.")
+    one_of(f"'{key}.origin'", table["origin"], ORIGINS)
     if not isinstance(table["source"], str) or not table["source"].strip():
         raise ValueError(f"'{key}.source' must say, in quotes, where the value came from.")
     return Constant(value, unit, table["origin"], table["source"])

@@ -27,7 +27,7 @@ def read_table(
     >>> read_table(pg.data_path("h100/ffts.csv"), {"shape": str, "seconds": float})[0]
     {'shape': '32x32x32', 'seconds': 1.7184e-05}
     """
-    name, lines = Path(path).name, io.StringIO(read_text(path), newline=None).readlines()
+    lines, name = io.StringIO(read_text(path), newline=None).readlines(), Path(path).name
     first, delimiter, header = _find_header(name, lines, columns)
     rows = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
     table = []

@@ -1,5 +1,7 @@
 """Sizes, times and rates as people read them."""
 
+from ..arguments import one_number
+
 KiB, MiB, GiB = 2**10, 2**20, 2**30
 
 
@@ -13,8 +15,7 @@ def format_bytes(size: float) -> str:
     >>> format_bytes(524_288)
     '512 KiB'
     """
-    if not hasattr(size, "__float__"):
-        raise TypeError(f"size must be one number of bytes, not {size!r}.")
+    size = one_number("size", size, "sum(plan.work_bytes)")
     for unit, step in (("TiB", 2**40), ("GiB", GiB), ("MiB", MiB), ("KiB", KiB)):
         if abs(size) >= step:
             return f"{_three_digits(size / step)} {unit}"
@@ -27,8 +28,7 @@ def format_time(seconds: float) -> str:
     >>> format_time(0.000283)
     '283 µs'
     """
-    if not hasattr(seconds, "__float__"):
-        raise TypeError(f"seconds must be a number, such as timeline.seconds, not {seconds!r}.")
+    seconds = one_number("seconds", seconds, "timeline.seconds")
     seconds = float(f"{seconds:.3g}")  # round first, so that 999.9 µs becomes 1 ms
     for unit, step in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9), ("ps", 1e-12)):
         if abs(seconds) >= step:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 Axes = tuple[tuple[int, int], ...]  # a count and a stride in bytes for each, widest stride first
@@ -50,6 +51,7 @@ def _reach(axes: Iterable[tuple[int, int]]) -> int:
     return sum((count - 1) * stride for count, stride in axes)
 
 
+@lru_cache(maxsize=2**14)  # a loop of plans asks the same few questions again and again
 def _meet(a: Axes, b: Axes, gap: int) -> bool:
     """np.shares_memory for arrays that need not exist: b starts `gap` bytes after a."""
     if not a and not b:

@@ -11,12 +11,12 @@ from ..hardware.profile import Profile
 from ..hardware.units import MiB
 from .accesses import Access, access
 from .context import Context
+from .costs import link_between, price
 from .errors import GpuError
-from .links import link_between
 from .memory import Buffer, access_to, bytes_of, check_buffer
 from .ops import Event, Op
 from .pending import keep_sources
-from .routes import Copy, Router, check_pitches, choose_route, price
+from .routes import Copy, Router, check_pitches, choose_route
 from .streams import Stream, check_stream
 
 Side = Buffer | NDArray[Any]

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from ..hardware.files import AnyPath
 from ..hardware.profile import Profile, load_profile
 from ..hardware.timings import Timing
-from .routes import ROUTERS, Copy, copy_seconds, copy_sizes, price
+from .costs import copy_seconds, copy_sizes, price
+from .routes import ROUTERS, Copy
 
 ROUTE_OF = {"flat": "flat", "memcpy2d": None, "kernel": "shader", "row_loop": "row_by_row"}
 

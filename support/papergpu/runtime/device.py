@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..arguments import true_or_false, whole_number
 from ..hardware.units import format_bytes
 from .context import ALIGNMENT, Context, round_up
-from .errors import GpuError, true_or_false, whole_number
+from .errors import GpuError
 from .launches import checked_arrays, launch_op
 from .memory import Allocation, Buffer, access_to, as_buffer, check_buffer
 from .ops import Event, Op

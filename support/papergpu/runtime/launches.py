@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arguments import number_type, whole_number
 from ..hardware.units import plural
 from .context import Context
-from .errors import number_type, whole_number
-from .links import kernel_seconds
+from .costs import kernel_seconds
 from .memory import Buffer, access_to, as_buffer, bytes_of, check_buffer, warn_if_misaligned
 from .ops import Op
 

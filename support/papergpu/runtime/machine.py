@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ..arguments import as_array, number_type, true_or_false, whole_number, whole_numbers
 from ..hardware.files import AnyPath
 from ..hardware.profile import Profile, load_profile
 from ..hardware.units import plural
 from .context import Context
 from .copies import Side, submit_copy
 from .device import Device, check_index
-from .errors import number_type, true_or_false, whole_number, whole_numbers
 from .memory import Buffer, as_buffer, check_buffer, check_host_can_hold
 from .ops import Event
 from .routes import ROUTERS, Router, as_router, check_pitches, checked_copy
@@ -131,7 +131,7 @@ class Machine:
         array([0., 0.])
         """
         size = whole_number("nbytes", nbytes)
-        copy = checked_copy("", pinned, width=size, height=1, src_pitch=size, dst_pitch=size)
+        copy = checked_copy(pinned, width=size, height=1, src_pitch=size, dst_pitch=size)
         return submit_copy(self.context, dst, src, copy, None, stream)
 
     def memcpy2d(
@@ -157,7 +157,7 @@ class Machine:
         if 0 in (whole_number("width", width), whole_number("height", height)):
             return None  # HIP does not even look at the pitches
         sizes = dict(width=width, height=height, src_pitch=src_pitch, dst_pitch=dst_pitch)
-        copy = checked_copy("", pinned, **sizes)
+        copy = checked_copy(pinned, **sizes)
         return submit_copy(self.context, dst, src, copy, self.router, stream)
 
     def memcpy3d(
@@ -187,7 +187,7 @@ class Machine:
         """
         sizes = dict(width=width, height=height, src_pitch=src_pitch, dst_pitch=dst_pitch)
         sizes |= dict(depth=depth, src_slice_pitch=src_slice_pitch, dst_slice_pitch=dst_slice_pitch)
-        copy = checked_copy("", pinned, **sizes)
+        copy = checked_copy(pinned, **sizes)
         check_pitches(copy)  # unlike hipMemcpy2D, even for an empty copy
         return submit_copy(self.context, dst, src, copy, self.router, stream)
 
@@ -200,7 +200,7 @@ class Machine:
         >>> machine.upload(machine.malloc(pg.MiB), np.ones(pg.MiB // 8)).route
         'flat'
         """
-        array, buffer = np.asarray(array), as_buffer("buffer", buffer)
+        array, buffer = as_array("array", array), as_buffer("buffer", buffer)
         if array.dtype.hasobject:
             raise TypeError("array must be numbers on the host. Between two buffers, use memcpy.")
         check_buffer(buffer, self.context, array.nbytes, "The upload", None, "hipErrorInvalidValue")
@@ -229,7 +229,7 @@ class Machine:
         check_has_data(self, "download", "memcpy(array, buffer, nbytes) prices the copy")
         buffer, dtype = as_buffer("buffer", buffer), number_type("dtype", dtype)
         shape = buffer.size // dtype.itemsize if shape is None else shape
-        shape = whole_numbers("shape", shape if np.ndim(shape) else [shape])
+        shape = whole_numbers("shape", shape if np.iterable(shape) else [shape])
         nbytes = prod(shape) * dtype.itemsize
         check_buffer(buffer, self.context, nbytes, "The download", None, "hipErrorInvalidValue")
         check_host_can_hold(2 * nbytes, "The download")

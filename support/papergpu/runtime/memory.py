@@ -5,17 +5,20 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arguments import whole_number
 from ..hardware.units import GiB, format_bytes, format_time
 from .accesses import Access, Memory, access
-from .errors import GpuError, UseAfterFree, warn, whole_number
+from .errors import GpuError, UseAfterFree, warn
 
 
+@cache
 def host_memory_bytes() -> int:
     """This computer's memory, or its container's share. 8 GiB where the system does not say."""
     limits = []
@@ -23,12 +26,12 @@ def host_memory_bytes() -> int:
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(ValueError, OSError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="utf-8")))
-    # A 32-bit Python, as in a browser, holds no array of 2 GiB, whatever the system says.
-    return min(*(limits or [8 * GiB]), sys.maxsize + 1)
+    return min(limits, default=8 * GiB)
 
 
 def check_host_can_hold(nbytes: int, what: str) -> None:
-    limit = host_memory_bytes() * 3 // 4  # leave room for Python, the browser and the system
+    # A 32-bit Python, as in a browser, holds no array of 2 GiB, whatever the system says.
+    limit = min(host_memory_bytes(), sys.maxsize + 1) * 3 // 4  # the rest is for other programs
     if nbytes > limit:
         raise ValueError(
             f"{what} needs {format_bytes(nbytes)} of this computer's real memory, and the limit "

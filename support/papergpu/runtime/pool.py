@@ -2,10 +2,10 @@
 
 from collections import defaultdict, deque
 
+from ..arguments import whole_number
 from ..hardware.units import GiB, format_bytes
 from .device import Device, as_device
-from .errors import whole_number
-from .memory import Allocation, Buffer, as_buffer
+from .memory import Allocation, Buffer, as_buffer, is_live
 
 SMALL_THRESHOLD = 8192
 LARGE_THRESHOLD = 3 * GiB  # from llvm-project PR 151882, whose first diff had 3,000,000,000
@@ -73,7 +73,7 @@ class Pool:
         """
         if buffer is None:
             return
-        if as_buffer("What you free", buffer) not in self._blocks or buffer.allocation.freed_at:
+        if as_buffer("What you free", buffer) not in self._blocks or not is_live(buffer):
             self.device.free(buffer)
         elif buffer.size > self.threshold:
             self._release(buffer.allocation)
@@ -97,7 +97,7 @@ class Pool:
                 self._release(block)
 
     def _held(self) -> list[Allocation]:
-        return [b.allocation for b in self._blocks if b.allocation.freed_at is None]
+        return [buffer.allocation for buffer in self._blocks if is_live(buffer)]
 
     def _release(self, block: Allocation) -> None:
         self.device.wait_to_free(block)

@@ -1,15 +1,11 @@
-"""The three ways to copy a rectangle, what each costs, and the routers that choose."""
+"""The three ways to copy a rectangle, and the routers that choose among them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import numpy as np
-
+from ..arguments import one_number, true_or_false, whole_number
 from ..hardware.profile import Profile
-from ..hardware.units import format_time, plural
-from .errors import GpuError, true_or_false, whole_number
-from .links import Link, link_between
+from .errors import GpuError
 
 ROUTES = ("rect", "row_by_row", "shader")
 DIRECTIONS = ("h2d", "d2h", "d2d", "peer")
@@ -38,20 +34,20 @@ class Copy:
     src_slice_pitch: int = 0
     dst_slice_pitch: int = 0
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.direction, str) or self.direction not in DIRECTIONS:
+            raise GpuError(
+                "hipErrorInvalidMemcpyDirection",
+                f"direction is {self.direction!r}. Use one of {DIRECTIONS}.",
+            )
+        true_or_false("pinned", self.pinned)
+        for name, size in vars(self).items():
+            if type(size) is not int and name not in ("direction", "pinned"):
+                one_number(name, size, "256")
+
     @property
     def rows(self) -> int:
         return self.height * self.depth
-
-
-@dataclass(frozen=True)
-class CopyCost:
-    route: str
-    submissions: int
-    seconds: float
-
-    def __repr__(self) -> str:
-        count = plural(self.submissions, "submission")
-        return f"CopyCost({self.route}, {count}, {format_time(self.seconds)} simulated)"
 
 
 Router = Callable[[Copy], str]
@@ -63,6 +59,8 @@ def before_fix(copy: Copy) -> str:
     >>> pg.before_fix(pg.Copy(width=3, height=1000, src_pitch=4, dst_pitch=256))
     'rect'
     """
+    if not hasattr(copy, "direction"):
+        raise TypeError(f"copy must be a pg.Copy(width, height, ...), not {copy!r}.")
     if copy.direction in ("d2d", "peer"):
         return "shader"
     if copy.src_pitch % 4 or copy.dst_pitch % 4:
@@ -96,13 +94,7 @@ def as_router(router: Router) -> Router:
     return router
 
 
-def shader_unit(copy: Copy) -> int:
-    """The bytes that one thread of the shader moves: 16, 4 or 1."""
-    numbers = (copy.width, copy.src_pitch, copy.dst_pitch, copy.src_offset, copy.dst_offset)
-    return next(unit for unit in (16, 4, 1) if all(number % unit == 0 for number in numbers))
-
-
-def checked_copy(direction: str, pinned: object, **sizes: object) -> Copy:
+def checked_copy(pinned: object, direction: str = "h2d", /, **sizes: object) -> Copy:
     numbers = {name: whole_number(name, size) for name, size in sizes.items()}
     return Copy(direction=direction, pinned=true_or_false("pinned", pinned), **numbers)
 
@@ -148,97 +140,3 @@ def choose_route(profile: Profile, copy: Copy, router: Router) -> str:
                 f"of {alignment}. Route this copy to 'shader' or 'row_by_row'.",
             )
     return route
-
-
-def copy_seconds(
-    constants: Profile | Mapping[str, Any],
-    route: str,
-    copy: Copy,
-    sizes: tuple[Any, Any, Any],
-    link: Link | None = None,
-) -> Any:
-    """The cost model of copies. Two GPUs copy as one does, but at the pace of their `link`.
-
-    `sizes` are the bytes, rows and shader units. A fit gives arrays of them and of constants.
-    """
-    (nbytes, rows, units), way = sizes, "d2d" if link else copy.direction
-    pageable = "" if copy.pinned or way == "d2d" else "_pageable"
-    latency = link.latency if link else constants[f"{way}_latency"]
-    moving = nbytes / (link.bandwidth if link else constants[f"{way}{pageable}_bandwidth"])
-    if route == "row_by_row":
-        return latency + rows * constants[f"{way}_submit_seconds"] + moving
-    if route == "rect":
-        return latency + np.maximum(moving, rows * constants[f"{way}{pageable}_row_seconds"])
-    if route == "shader":
-        return latency + np.maximum(moving, units * constants[f"{way}_unit_seconds"])
-    return latency + moving  # a flat copy has neither rows nor units
-
-
-def copy_sizes(copy: Copy) -> tuple[int, int, int]:
-    """A copy's bytes, rows and shader units."""
-    nbytes = copy.width * copy.rows
-    return nbytes, copy.rows, nbytes // shader_unit(copy)
-
-
-def price(profile: Profile, copy: Copy, route: str, link: Link | None = None) -> CopyCost:
-    """What one copy costs by this route."""
-    seconds = float(copy_seconds(profile, route, copy, copy_sizes(copy), link))
-    return CopyCost(route, copy.rows if route == "row_by_row" else 1, seconds)
-
-
-def copy_cost(
-    machine: Any,
-    width: int,
-    height: int,
-    src_pitch: int | None = None,
-    dst_pitch: int | None = None,
-    direction: str = "h2d",
-    pinned: bool = True,
-    router: Router | None = None,
-    *,
-    src_offset: int = 0,
-    dst_offset: int = 0,
-    depth: int = 1,
-    src_slice_pitch: int = 0,
-    dst_slice_pitch: int = 0,
-) -> CopyCost:
-    """What memcpy2d or memcpy3d would cost: a `.route`, `.submissions` and `.seconds`.
-
-    Widths, pitches and offsets are bytes, and a pitch that is left out has no padding.
-    `direction` is "h2d", "d2h", "d2d" or "peer". `router` stands in for the machine's own.
-
-    >>> pg.copy_cost(pg.Machine("mi300x"), width=1, height=2**20, router=pg.before_fix)
-    CopyCost(row_by_row, 1,048,576 submissions, 8.62 s simulated)
-    """
-    if not hasattr(machine, "profile"):
-        raise TypeError(f'Give a machine, such as pg.Machine("h100"), not {machine!r}.')
-    if direction not in DIRECTIONS:
-        raise GpuError(
-            "hipErrorInvalidMemcpyDirection",
-            f"direction is {direction!r}. Use one of {DIRECTIONS}.",
-        )
-    copy = checked_copy(
-        direction,
-        pinned,
-        width=width,
-        height=height,
-        depth=depth,
-        src_pitch=width if src_pitch is None else src_pitch,
-        dst_pitch=width if dst_pitch is None else dst_pitch,
-        src_slice_pitch=src_slice_pitch,
-        dst_slice_pitch=dst_slice_pitch,
-        src_offset=src_offset,
-        dst_offset=dst_offset,
-    )
-    if copy.width == 0 or copy.rows == 0:
-        return CopyCost("rect", 0, 0.0)
-    if copy.depth > 1:
-        copy = replace(
-            copy,
-            src_slice_pitch=copy.src_slice_pitch or copy.src_pitch * copy.height,
-            dst_slice_pitch=copy.dst_slice_pitch or copy.dst_pitch * copy.height,
-        )
-    check_pitches(copy)
-    profile = machine.profile
-    route = choose_route(profile, copy, machine.router if router is None else as_router(router))
-    return price(profile, copy, route, link_between(profile, 0, 1) if direction == "peer" else None)

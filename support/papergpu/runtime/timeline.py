@@ -9,8 +9,6 @@ from .ops import Event, Op
 from .races import Race, find_races
 from .traces import chrome_trace
 
-__all__ = ["Event", "MemorySample", "Timeline"]
-
 
 class MemorySample(NamedTuple):
     time: float

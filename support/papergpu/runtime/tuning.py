@@ -4,16 +4,16 @@ import codecs
 import json
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from numbers import Real
 from pathlib import Path
 
+from ..arguments import as_path, list_of, one_number, whole_number
 from ..hardware.files import AnyPath, read_bytes, write_whole
 from ..hardware.units import format_bytes, format_time
 from .device import Device, as_device
-from .errors import GpuError, whole_number
+from .errors import GpuError
 from .machine import all_or_nothing
 from .memory import Buffer, access_to, as_buffer, check_buffer
 from .ops import Event, Op
@@ -38,9 +38,7 @@ class Config:
         whole_number("workspace_bytes", self.workspace_bytes)
         if not isinstance(self.label, str):
             raise TypeError(f"label must be a str, not {self.label!r}.")
-        if not isinstance(self.seconds, Real):
-            raise TypeError(f"seconds must be a number, not {self.seconds!r}.")
-        if not 0 <= self.seconds < math.inf:
+        if not 0 <= one_number("seconds", self.seconds, "2e-3") < math.inf:
             raise ValueError(f"seconds must be finite and 0 or more, not {self.seconds!r}.")
 
     def run(self, device: Device, workspace: Buffer | None) -> Event:
@@ -109,8 +107,7 @@ def tune(
     stamp = _stamp(version)
     if not isinstance(problem, str):
         raise TypeError(f"problem must be a str that names it, not {problem!r}.")
-    if not isinstance(configs, Collection) or not all(isinstance(c, Config) for c in configs):
-        raise TypeError(f"configs must be a list of pg.Config, not {configs!r}.")
+    configs = list_of("configs", configs, Config)
     if len({config.label for config in configs}) < len(configs):
         raise ValueError("Two configurations share a label, so a record could not tell them apart.")
     records, damaged = _read(path)
@@ -155,16 +152,15 @@ def save_records(path: AnyPath, records: Mapping[str, str]) -> None:
 
 
 def _stamp(version: str) -> str:
-    if version == "unknown":
-        return version
-    if not isinstance(version, str) or not (match := re.fullmatch(r"(\d+\.\d+)(\..+)?", version)):
+    match = isinstance(version, str) and re.fullmatch(r"unknown|(\d+\.\d+)(\..+)?", version)
+    if not match:
         raise ValueError(f"version must be text like '0.4.1', or 'unknown', not {version!r}.")
-    return f"v{match[1]}"
+    return f"v{match[1]}" if match[1] else version
 
 
 def _lines(path: AnyPath) -> list[bytes]:
     """Bytes, so that a damaged line can be kept as it is. Only UTF-16 must be converted."""
-    raw = read_bytes(path) if Path(path).exists() else b""
+    raw = read_bytes(path) if as_path(path).exists() else b""
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         wide, *added = raw.partition(OPENING)  # version 0.1.0 added its own lines in ASCII
         raw = b"\n".join([wide.decode("utf-16", "ignore").strip().encode(), b"".join(added)])
