@@ -1,10 +1,14 @@
 """What lesson 03 claims, and how it judges answers. A model wrote and labelled the answers."""
 
+import json
+
 import numpy as np
 import pytest
 
 import papergpu as pg
 from papergpu.exercises import lesson
+
+from .conftest import NOTEBOOKS
 
 NOT_PRINTED = {"12.5 ms"}  # a budget
 
@@ -24,20 +28,40 @@ def test_sixteen_lose_to_eight_even_with_the_best_order_of_messages(opening):
     assert lesson(3).bytes_sent.answer(24, 3, 4) == pytest.approx(grid(3, 4, n=24).sent_bytes / 12)
 
 
-def test_slabs_turn_up_where_pencils_still_gain(opening):
+@pytest.fixture
+def slab_seconds():
+    (path,) = NOTEBOOKS.glob("03-*.ipynb")
+    (cell,) = (c for c in json.loads(path.read_bytes())["cells"] if c["id"] == "by-hand")
+    names = {"pg": pg}
+    exec("".join(cell["source"]), names)
+    return names["slab_seconds"]
+
+
+@pytest.mark.parametrize("gpus", [2, 8, 16, 32])
+def test_the_sum_by_hand_is_the_simulators_time(opening, slab_seconds, gpus):
     grid = opening(3)["plan_grid"]
-    one, slabs_64, slabs_128, pencils_64, pencils_128 = (
-        grid(*shape, n=512).estimate().seconds
-        for shape in [(1, 1), (64, 1), (128, 1), (8, 8), (16, 8)]
+    assert slab_seconds(gpus, n=512) == pytest.approx(grid(gpus, n=512).estimate().seconds)
+    single = grid(gpus, 1, "a100", 2048, precision="single").estimate()
+    assert slab_seconds(gpus, "a100", 2048, itemsize=8) == pytest.approx(single.seconds)
+
+
+def test_slabs_turn_up_where_pencils_still_gain(opening, slab_seconds):
+    grid = opening(3)["plan_grid"]
+    one, pencils_64, pencils_128 = (
+        grid(*shape, n=512).estimate().seconds for shape in [(1, 1), (8, 8), (16, 8)]
     )
-    assert pencils_128 < pencils_64 < slabs_64 < slabs_128
+    assert pencils_128 < pencils_64 < slab_seconds(64, n=512) < slab_seconds(128, n=512)
     assert round(one / pencils_128) == 5
+
+
+def selene(n):
+    runs = pg.measurements("published-selene-times.csv", nx=n, library="cuFFTMp; read from plot")
+    return {run["gpus"]: run["seconds"] for run in runs}
 
 
 @pytest.mark.parametrize("n", [1024, 2048])
 def test_on_selene_sixteen_lose_too_but_as_if_in_eight_slow_rounds(opening, n):
-    runs = pg.measurements("published-selene-times.csv", nx=n, library="cuFFTMp; read from plot")
-    published = {run["gpus"]: run["seconds"] for run in runs}
+    published = selene(n)
     model = opening(3)["plan_grid"](16, 1, "a100", n, precision="single").estimate()
     mine = [event for event in model.events if event.device == 0]
     eight_rounds = sum(e.seconds for e in mine if e.kind != "send" or e.peer >= 8)
@@ -46,13 +70,11 @@ def test_on_selene_sixteen_lose_too_but_as_if_in_eight_slow_rounds(opening, n):
     assert published[256] < published[128]
 
 
-@pytest.mark.slow
-def test_on_256_of_selenes_gpus_the_model_turns_up_and_is_nearly_three_times_too_slow(opening):
-    runs = pg.measurements("published-selene-times.csv", nx=1024, library="cuFFTMp; read from plot")
-    published = {run["gpus"]: run["seconds"] for run in runs}
-    grid = opening(3)["plan_grid"]
-    half, model = (grid(g, 1, "a100", precision="single").estimate().seconds for g in (128, 256))
-    assert half < model and 2.7 < model / published[256] < 3
+def test_the_model_is_close_for_the_larger_array_and_turns_up_for_the_smaller(slab_seconds):
+    large = [slab_seconds(g, "a100", 2048, 8) / real for g, real in selene(2048).items() if g != 16]
+    assert large == pytest.approx([1] * 5, abs=0.11)
+    half, model = (slab_seconds(gpus, "a100", 1024, 8) for gpus in (128, 256))
+    assert half < model and 2.7 < model / selene(1024)[256] < 3
 
 
 WRONG = [
