@@ -92,6 +92,11 @@ def divides_once(signal):
         length += 1
 
 
+def test_an_endless_search_is_stopped_and_named(monkeypatch):
+    monkeypatch.setattr("papergpu.exercises.limits.LEAST_SECONDS", 0.1)
+    assert "as often as it goes" in lesson(2).pad_to_friendly.check(divides_once).message
+
+
 WRONG = [
     ("strategies", [G, G, E, G], "at A again"),
     ("strategies", [E, E, E, G], "at B again"),
@@ -114,7 +119,6 @@ WRONG = [
     ("pad_to_friendly", lambda x: np.pad(x, len(padded(x)) - len(x)), "zeros in front"),
     ("pad_to_friendly", lambda x: np.pad(x, (0, len(padded(x)))), "not the length to reach"),
     ("pad_to_friendly", lambda x: np.pad(x, (0, len(x) - len(padded(x)))), "negative number"),
-    ("pad_to_friendly", divides_once, "as often as it goes"),
 ]
 RIGHT = [
     ("strategies", ["Exchange", "gather-scatter", E, "gather scatter"]),

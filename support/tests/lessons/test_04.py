@@ -64,9 +64,10 @@ def borrows_the_fix(machine, dst, pitch, x):
     machine.router = old
 
 
-def a_call_a_row(machine, dst, pitch, x):
-    for i, row in enumerate(x):
-        machine.memcpy(dst.at(i * pitch), row, row.size)
+def many_calls(machine, dst, pitch, x):
+    wide = np.pad(x, ((0, 0), (0, pitch - x.shape[1])))
+    for i in range(0, len(x), 50):
+        machine.memcpy(dst.at(i * pitch), wide[i : i + 50], 50 * pitch)
 
 
 def band_in_3d(machine, dst, v, first, count):
@@ -121,7 +122,7 @@ WRONG = [
     ("upload_image", padded(lambda cols: -cols % 4, lambda cols: 0), "does not move its rows"),
     ("upload_image", padded(lambda cols: -cols % 4, dtype=float), "not uint8"),
     ("upload_image", lambda m, dst, pitch, x: m.memcpy(dst, x, x.nbytes), "A flat copy"),
-    ("upload_image", a_call_a_row, "Each call"),
+    ("upload_image", many_calls, "Each call"),
     ("upload_image", borrows_the_fix, "router"),
     ("upload_band", band_in_3d, "touch"),
     ("upload_band", band(start=lambda first, cols: first), "not rows"),
