@@ -19,6 +19,7 @@ if sys.version_info < (3, 11):  # noqa: UP036
     found = ".".join(map(str, sys.version_info[:2]))
     sys.exit(f"The course needs Python 3.11 or newer, and this is {found}. See python.org.")
 
+import io
 import json
 import os
 import re
@@ -160,10 +161,10 @@ def main(args: list[str]) -> int:
         module = [str(SUPPORT / "tools" / "refresh.py"), *args[1:]]
     elif first == "site":
         module = [str(SUPPORT / "site" / "make_site.py"), *args[1:]]
-    elif first == "check":
-        module = ["papergpu", "check", course, *args[1:]]
-    elif first in ("progress", "grade"):
-        module = ["papergpu", *args, *([course] if args == ["progress"] else [])]
+    elif args in (["check"], ["progress"]):
+        module = ["papergpu", first, course]
+    elif first in ("check", "progress", "grade"):
+        module = ["papergpu", *args]
     elif not args or first.startswith("-"):
         module = ["papergpu", "lab", course, *args]
     else:
@@ -174,12 +175,14 @@ def main(args: list[str]) -> int:
     try:
         with locked():
             prepare(extras)
+        return hand_over(module)
     except KeyboardInterrupt:
         sys.exit("\nStopped. Run the same command to start the install again.")
-    except (OSError, subprocess.CalledProcessError) as error:
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(f"Cannot set up {VENV}: {error}")
-    return hand_over(module)
 
 
 if __name__ == "__main__":
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a folder's name may be beyond the console
     sys.exit(main(sys.argv[1:]))

@@ -1,7 +1,6 @@
 """The `papergpu` command."""
 
 import argparse
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -9,11 +8,11 @@ from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
-from . import GpuError, Machine, __version__, explain, measurements, plan_from_token
+from . import Machine, __version__, explain, measurements, plan_from_token
 from .calibrate import measure
-from .commands import check, copies, grade, handins, lab, progress, sheet
+from .commands import check, console, copies, folders, grade, handins, lab, progress, sheet
+from .commands.folders import located
 from .fft.schedules import SCHEDULES
-from .hardware.files import write_whole
 from .originals import lessons_in, originals
 
 
@@ -26,7 +25,7 @@ def run_explain(args: argparse.Namespace) -> int:
     if args.machine:
         machine = Machine(args.machine, len(plan.machine.devices))
         plan = plan_from_token(args.token, machine, schedule=args.schedule)
-    print(explain.summary(plan), flush=True)
+    print(explain.summary(plan))
     if args.plot:
         explain.plot(plan, args.plot, args.overwrite)
         print(f"{'plot':13}{args.plot}")
@@ -39,18 +38,20 @@ def run_explain(args: argparse.Namespace) -> int:
 
 
 def run_lab(args: argparse.Namespace) -> int:
-    source, folder = originals(), located(args.folder)
+    source, folder = originals(), located(args.folder or copies.default_folder())
     if args.handin:
         print(handins.take_in(located(args.handin), source, folder))
-    print(copies.copy_course(source, folder, args.update), flush=True)
+    print(copies.copy_course(source, folder, args.update))
     lab.fill_in_start_page(folder)
     if not args.copy_only:
         lab.open_lab(folder, args.jupyter)
+    elif args.jupyter:
+        print(f"Ignored, as JupyterLab is not opened: {' '.join(args.jupyter)}")
     return 0
 
 
 def run_progress(args: argparse.Namespace) -> int:
-    here = Path() if lessons_in(Path()) else None
+    here = Path() if lessons_in(Path()) else copies.default_folder()
     print(progress.report(located(args.folder or here)))
     return 0
 
@@ -60,29 +61,20 @@ def run_grade(args: argparse.Namespace) -> int:
     if csv and csv.exists() and not (args.overwrite and csv.is_file()):
         raise FileExistsError(f"{args.csv} exists. Choose another name, or add --overwrite.")
     if csv:
-        copies.require_writable(csv.parent)
+        folders.require_savable(csv.parent, [csv.name])  # now, and not after minutes of grading
     if args.seconds < 1 or args.jobs < 1:
         raise ValueError("--seconds and --jobs must each be at least 1.")
     source = located(args.lessons) if args.lessons else originals()
     rows = grade.grade(located(args.folder), source, args.lesson, args.seconds, args.jobs)
     print(sheet.summary(rows))
     if csv:
-        csv.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(csv, sheet.to_csv(rows), args.overwrite)
+        folders.save(csv.parent, {csv.name: sheet.to_csv(rows)})
         print(f"\nEvery verdict is in {csv}.")
     return 0
 
 
 def run_check(args: argparse.Namespace) -> int:
-    return 0 if check.check(located(args.folder)) else 1
-
-
-def located(path: Path | None) -> Path:
-    """A path from the command line, made absolute. None is the learner's usual folder."""
-    try:
-        return (path or copies.default_folder()).expanduser().resolve()
-    except RuntimeError as error:  # ~nobody, or a link to itself
-        raise ValueError(f"{path} leads nowhere. {error}") from None
+    return 0 if check.check(located(args.folder or copies.default_folder())) else 1
 
 
 def run_measure(args: argparse.Namespace) -> int:
@@ -174,20 +166,9 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # not every console has a µ
-    ours, jupyter = split_off_jupyter(sys.argv[1:] if argv is None else argv)
-    try:
+    def run() -> int:
+        ours, jupyter = split_off_jupyter(sys.argv[1:] if argv is None else argv)
         args = parser().parse_args(ours, argparse.Namespace(jupyter=jupyter))
         return int(args.run(args))
-    except KeyboardInterrupt:
-        print("\npapergpu: Stopped.", file=sys.stderr)
-        return 130
-    except (GpuError, ValueError, OSError) as error:
-        print(f"papergpu: {error}", file=sys.stderr)
-    except Exception as error:  # a broken install can raise anything
-        if sys.flags.dev_mode:
-            raise
-        advice = "Try `papergpu check`. For a traceback: python -X dev -m papergpu ..."
-        print(f"papergpu: {type(error).__name__}: {error}. {advice}", file=sys.stderr)
-    return 2
+
+    return console.exit_status("papergpu", run)

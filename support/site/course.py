@@ -8,13 +8,13 @@ from typing import Any
 import nbformat
 
 from papergpu.exercises import Exercise, lesson
+from papergpu.exercises.cells import checked, tagged
 from papergpu.originals import lessons_in
 
 ROOT = Path(__file__).resolve().parents[2]
 NOTEBOOKS = ROOT / "notebooks"
 GUIDE = NOTEBOOKS / "instructor-guide.md"
 STATIC = Path(__file__).with_name("static")
-CHECK = re.compile(r"(?m)^exercises\.(\w+)\.check\(")
 LINK = re.compile(r"(?<=\]\()(?!\w+:|#)[^)#\s]+")  # a relative target in Markdown
 POLL = re.compile(r"\s*(?:<!-- before (\S+) --> )?(.+?) \*([^*\s][^*]*)\*(?=\s|$)")
 IN_JUPYTER_ONLY = re.compile(r"(?m)^.*(start-here\.ipynb|Coming back\? ).*$")
@@ -55,12 +55,8 @@ class Lesson:
 
     def exercise(self, cell: Any) -> Exercise | None:
         """The exercise that this cell checks."""
-        found = CHECK.search(cell.source) if tagged(cell, "check") else None
-        return getattr(lesson(self.number), found[1]) if found else None
-
-
-def tagged(cell: Any, tag: str) -> bool:
-    return tag in cell.metadata.get("tags", [])
+        name = checked(cell) if tagged(cell, "check") else None
+        return getattr(lesson(self.number), name) if name else None
 
 
 def read_cells(path: Path) -> list[Any]:

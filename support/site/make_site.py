@@ -13,7 +13,8 @@ import running
 import sheets
 from course import ROOT, read_lessons, write
 
-from papergpu.commands.copies import files_in, require_writable
+from papergpu.commands import console
+from papergpu.commands.folders import files_in, located, require_writable
 
 RECORD = ".papergpu-site.json"
 
@@ -51,9 +52,8 @@ def replace(out: Path, site: Path) -> None:
         path.replace(out / path.name)
 
 
-def build(out: Path, pyodide: Path | None = None) -> None:
+def build(out: Path, pyodide: Path | None) -> None:
     """Make or renew the site in `out`, which changes only once all is built."""
-    out = out.resolve()
     require_ours(out)
     if pyodide:
         running.pyodide_lock(pyodide)
@@ -64,11 +64,11 @@ def build(out: Path, pyodide: Path | None = None) -> None:
         tempfile.TemporaryDirectory(prefix=".site-", dir=out.parent) as beside,
     ):
         site = Path(scratch).resolve() / "site"
-        print(f"Making the pages, slides and handouts of {len(lessons)} lessons", flush=True)
+        print(f"Making the pages, slides and handouts of {len(lessons)} lessons")
         reading.build(lessons, site, site.parent)
         decks.build(lessons, site / "slides")
         sheets.build(lessons, site / "print")
-        print("Making the lessons that run in the browser", flush=True)
+        print("Making the lessons that run in the browser")
         running.build(site / "run", site.parent, pyodide)
         write(site / ".nojekyll", "")  # or GitHub Pages may drop _static/
         write(site / RECORD, json.dumps({"format": 1, "files": files_in(site)}))
@@ -91,15 +91,10 @@ def main() -> int:
         help="a Pyodide distribution for the site to carry, so that it needs no network",
     )
     args = parser.parse_args()
-    try:
-        build(args.out, args.pyodide)
-    except (OSError, ValueError) as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit("\nStopped.")
+    build(located(args.out), args.pyodide and located(args.pyodide))
     print(f"The site is in {args.out}. To serve it, run this there: python3 -m http.server")
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(console.exit_status("site", main))

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from course import GUIDE, LINK, NOTEBOOKS, ROOT, Lesson, read_cells, tagged, write
+from course import GUIDE, LINK, NOTEBOOKS, ROOT, Lesson, read_cells, write
 from markup import inline
 from sphinx.cmd.build import build_main
 
 from papergpu.draw.sliders import NOTE
 from papergpu.exercises import Exercise, Feedback
+from papergpu.exercises.cells import tagged
 
 HERE = Path(__file__).parent
 DOCS = ROOT / "support" / "docs"

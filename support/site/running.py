@@ -16,7 +16,9 @@ from typing import Any
 from course import NOTEBOOKS, write
 
 from papergpu.commands import copies, editions
-from papergpu.commands.lab import JUPYTER_DATA, START_PAGE
+from papergpu.commands.folders import files_in
+from papergpu.commands.kernel import JUPYTER_DATA
+from papergpu.commands.lab import START_PAGE
 from papergpu.exercises import cells
 from papergpu.originals import PACKAGE
 
@@ -102,8 +104,8 @@ def learners_copy(scratch: Path) -> Path:
 
 def write_wheels(course: Path, folder: Path) -> list[Path]:
     """Pyodide only unpacks these, so each is a zip of installed files. Nothing is downloaded."""
-    ours = {f"papergpu/{name}": PACKAGE / name for name in copies.files_in(PACKAGE)}
-    ours |= {f"papergpu/lessons/{name}": course / name for name in copies.files_in(course)}
+    ours = {f"papergpu/{name}": PACKAGE / name for name in files_in(PACKAGE)}
+    ours |= {f"papergpu/lessons/{name}": course / name for name in files_in(course)}
     ours["papergpu_page.py"] = LAB / "papergpu_page.py"
     release = f"papergpu-{version('papergpu')}"
     ours[f"{release}.data/data/etc/ipython/ipython_config.py"] = LAB / "ipython_config.py"
@@ -128,7 +130,7 @@ def write_wheels(course: Path, folder: Path) -> list[Path]:
 
 def write_extension(course: Path, built: int, folder: Path) -> Path:
     """lab/page.js as a JupyterLab extension, with what it must know of this edition."""
-    notebooks = [name for name in copies.files_in(course) if name.endswith(".ipynb")]
+    notebooks = [name for name in files_in(course) if name.endswith(".ipynb")]
     start = cells.read(course / START_PAGE)
     edition = {
         "built": built * 1000,

@@ -4,8 +4,10 @@ import html
 import re
 from pathlib import Path
 
-from course import NOTEBOOKS, Lesson, tagged, write
+from course import NOTEBOOKS, Lesson, write
 from markup import code, document, inline, outputs, prose
+
+from papergpu.exercises.cells import tagged
 
 BAR = (
     '<nav><a href="../index.html">Paper GPUs</a> '

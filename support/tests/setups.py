@@ -59,6 +59,15 @@ def released(folder):
     return folder
 
 
+def short_course(folder):
+    """Originals that are quick to copy: two lessons, the start page and a file in a subfolder."""
+    (folder / "extras").mkdir(parents=True)
+    (folder / "extras" / "notes.md").write_bytes(b"ours")
+    for path in (LESSONS[0], LESSONS[3], ROOT / "notebooks" / "start-here.ipynb"):
+        shutil.copy(path, folder)
+    return folder
+
+
 def clone(folder):
     """The repository as a new user gets it."""
     for name in ("notebooks", "support"):
@@ -103,9 +112,9 @@ def listens(address):
         return probe.connect_ex(("127.0.0.1", urlsplit(address).port)) == 0
 
 
-@contextmanager
-def jupyterlab(command, cwd, scratch, **env):
-    """Start a command that opens JupyterLab, on loopback. Yields the address that it prints."""
+def own_jupyter(scratch):
+    """The variables that keep Jupyter's files in `scratch`, and its server on loopback."""
+    env = {}
     settings = {
         "ServerApp": {"ip": "127.0.0.1", "port": 0, "open_browser": False},
         "LabApp": {  # so that it asks the internet for nothing
@@ -120,7 +129,13 @@ def jupyterlab(command, cwd, scratch, **env):
         Path(env[name]).mkdir(exist_ok=True)
     config = Path(env["JUPYTER_CONFIG_DIR"], "jupyter_server_config.json")
     config.write_text(json.dumps(settings), encoding="utf-8")
-    env, log = {**os.environ, **env}, scratch / "jupyterlab.log"
+    return env
+
+
+@contextmanager
+def jupyterlab(command, cwd, scratch, **env):
+    """Start a command that opens JupyterLab. Yields the address that it prints."""
+    env, log = {**os.environ, **env, **own_jupyter(scratch)}, scratch / "jupyterlab.log"
     for name in ("MPLBACKEND", "PAPERGPU_REQUIRE_ALL"):  # a learner has neither
         env.pop(name, None)
 

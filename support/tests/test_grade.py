@@ -4,6 +4,7 @@ import csv
 import io
 import runpy
 import shutil
+import time
 from contextlib import redirect_stdout
 
 import nbformat
@@ -57,9 +58,9 @@ def room(tmp_path_factory):
     hand_in(room / "=1+1")
     hand_in(room / "damaged").write_bytes(b'{"cells": [')
     hand_in(room / "renamed", copy_seconds=RIGHT).rename(room / "renamed" / "mine.ipynb")
-    hand_in(room / "zipped", copy_seconds=MEGA, passes_per_send=RATIO)
-    shutil.make_archive(room / "zipped", "zip", room, "zipped")
-    shutil.rmtree(room / "zipped")
+    shutil.make_archive(room / "forger", "zip", room, "forger")
+    shutil.rmtree(room / "forger")
+    (room / "bo.7z").touch()
     (room / "007.zip").write_bytes(b"cut short")
     return room
 
@@ -78,7 +79,7 @@ def test_a_class_is_graded_afresh_and_left_as_it_was(room, tmp_path):
         "Zoé": ["passed", "passed", "not attempted"],
         "forger": ["wrong", "not attempted", "not attempted"],
         "copier": ["wrong", "error", "wrong"],
-        "zipped": ["wrong", "passed", "not attempted"],
+        "bo.7z": ["error"] * 3,
         "'=1+1": ["not attempted"] * 3,
         "'007": ["error"] * 3,
         "damaged": ["error"] * 3,
@@ -86,7 +87,7 @@ def test_a_class_is_graded_afresh_and_left_as_it_was(room, tmp_path):
     }
     assert "own solution" in messages["copier"][0] and "SyntaxError" in messages["copier"][1]
     assert "mine.ipynb" in messages["renamed"][0] and "damaged" in messages["damaged"][0]
-    assert "[8/8] " in said and f"2 × 00 copy_seconds: {messages['zipped'][0][:50]}" in said
+    assert "[8/8] " in said and f"1 × 00 copy_seconds: {messages['forger'][0][:50]}" in said
     assert said.split("Least solved")[1].splitlines()[1] == "   0 of 8  00 double_on_gpu_1"
     assert files_in(room) == before
 
@@ -95,19 +96,18 @@ def test_the_quick_view_runs_nothing_and_has_a_line_for_each_learner(room):
     lines = {line.split()[0]: line for line in command("progress", room).splitlines()}
     assert lines["Zoé"].split()[1:] == ["2/3", "00", "double_on_gpu_1"]
     assert lines["damaged"].split()[1] == "!" and "cannot be read as a .zip" in lines["007"]
-    assert "0 of 3" in command("progress", room / "zipped.zip")
+    assert "0 of 3" in command("progress", room / "forger.zip")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trouble", "message"),
     [
-        pytest.param(DEF + "while True: pass", "does not seem to end", marks=pytest.mark.slow),
-        pytest.param(f"{DEF}...\nwhile True: print(1)", "stopped after", marks=pytest.mark.slow),
-        (f"{DEF}import os; os._exit(1)", "ended Python"),
-        (f"exit()\n{RIGHT}", "SystemExit"),
+        (DEF + "while True: pass", "does not seem to end"),
+        (f"{DEF}...\nwhile True: print(1); display(1)", "stopped after"),
     ],
 )
-def test_a_loop_or_a_crash_costs_only_its_exercise(tmp_path, trouble, message):
+def test_a_loop_costs_only_its_exercise(tmp_path, trouble, message):
     hand_in(tmp_path / "ann", copy_seconds=trouble, passes_per_send=RATIO)
     seconds = 10 if "print" in trouble else 60
     rows = grade.grade(tmp_path, FIRST.parent, ["0"], seconds, 1)
@@ -140,26 +140,51 @@ def test_an_exercise_that_is_newer_than_the_copy_is_not_an_error(tmp_path):
     assert [step.exercise for step in todo if step.exercise] == ["copy_seconds"]
 
 
-def test_an_instructors_own_lesson(tmp_path):
+def own_lesson(tmp_path, **answers):
+    """An instructor's lesson, and Ann's copy. Gives the words that grade it."""
     own, ann = tmp_path / "own", tmp_path / "class" / "ann"
     own.mkdir()
     (own / "week1.py").write_text(
         "from papergpu.exercises import Exercise, Lesson\n"
-        "exercises = Lesson(50, [Exercise('kib', 1024, ('a', 'b'), 'Why.', [('Not kB.', 1000)])])",
+        "rest = 1024, ('a', 'b'), 'Why.', [('Not kB.', 1000)]\n"
+        f"exercises = Lesson(50, [Exercise(name, *rest) for name in {list(answers)}])",
         encoding="utf-8",
     )
-    row = [
-        new_code_cell("from week1 import exercises"),
-        new_code_cell("kib = ..."),
-        new_code_cell("exercises.kib.check(kib)  # (run me)"),
-    ]
-    nbformat.write(new_notebook(cells=row), own / "sizes.ipynb")
+    row = ["from week1 import exercises"]
+    for name in answers:
+        row += [f"{name} = ...", f"exercises.{name}.check({name})  # (run me)"]
+    nbformat.write(new_notebook(cells=list(map(new_code_cell, row))), own / "sizes.ipynb")
     shutil.copytree(own, ann)
-    answer(ann / "sizes.ipynb", kib="kib = 1000")
+    answer(ann / "sizes.ipynb", **answers)
     (ann / "week1.py").write_bytes((own / "week1.py").read_bytes().replace(b"1024", b"1000"))
-    command("grade", ann.parent, "--lessons", own, "--csv", tmp_path / "marks.csv")
-    [row] = read_csv(tmp_path / "marks.csv")
-    assert list(row.values())[:5] == ["ann", "sizes", "kib", "wrong", "Not kB."]
+    return ["grade", ann.parent, "--lessons", own, "--csv", tmp_path / "marks.csv"]
+
+
+def test_an_instructors_own_lesson_where_a_crash_costs_only_its_exercise(tmp_path):
+    crash, leave = "import os; os._exit(1); a = 1", "exit(); b = 1024"
+    said = command(*own_lesson(tmp_path, a=crash, b=leave, kib="kib = 1000"))
+    assert [list(row.values())[:5] for row in read_csv(tmp_path / "marks.csv")] == [
+        ["ann", "sizes", "a", "error", "It ended Python, or ran out of memory."],
+        ["ann", "sizes", "b", "error", "SystemExit:"],
+        ["ann", "sizes", "kib", "wrong", "Not kB."],
+    ]
+    assert "1 × sizes kib: Not kB." in said
+
+
+def test_ctrl_c_does_not_wait_for_a_long_answer(tmp_path, monkeypatch, capsys):
+    begun, ended = tmp_path / "begun", tmp_path / "ended"
+    lines = [f"open({str(path)!r}, 'w').close()" for path in (begun, ended)]
+    words = own_lesson(tmp_path, a="; a = __import__('time').sleep(25); ".join(lines))
+    (tmp_path / "class" / "amy").mkdir()
+
+    def interrupt(rows):  # as Amy's line is printed
+        for _ in range(1200):
+            time.sleep(0 if begun.exists() else 0.1)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(grade, "tally", interrupt)
+    assert main([*map(str, words), "--jobs=2"]) == 130
+    assert begun.exists() and not ended.exists() and "Stopped" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -186,13 +211,15 @@ def test_what_a_spreadsheet_would_change_stays_text(text):
 
 def test_it_refuses_before_it_runs_anything(room, tmp_path, capsys):
     (tmp_path / "marks.csv").write_bytes(b"last week's")
+    (tmp_path / "locked.csv").touch(0o444)
     for words, why in (
         ([room, "--csv", tmp_path / "marks.csv"], "--overwrite"),
         ([room, "--csv", tmp_path / "marks.csv" / "x.csv"], "is a file"),
+        ([room, "--csv", tmp_path / "locked.csv", "--overwrite"], "read-only"),
         ([room, "--lesson", "99"], "no lesson 99"),
         ([room, "--lessons", tmp_path], "No notebook in"),
         ([room, "--jobs", "0"], "at least 1"),
-        ([room / "forger"], "in a subfolder"),
+        ([room / "copier"], "in a subfolder"),
         ([tmp_path], "No subfolder or .zip"),
     ):
         assert main(["grade", *map(str, words)]) == 2

@@ -6,7 +6,7 @@ import tomllib
 from importlib import metadata
 
 import pytest
-from setups import LESSONS, ROOT, clone, files_in, need, succeed
+from setups import LESSONS, ROOT, clone, files_in, need, own_jupyter, succeed
 
 pytestmark = pytest.mark.slow
 PROJECT = tomllib.loads((ROOT / "support/pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -46,7 +46,8 @@ def test_an_install_outside_the_clone_has_the_whole_course(tmp_path, route):
     succeed(*papergpu, "lab", "--copy-only", cwd=tmp_path, PYTHONPATH=str(site))
     expected = files_in(repository / "notebooks").keys() - {"instructor-guide.md"}
     assert files_in(tmp_path / "my-course").keys() == expected
-    assert str(site) in succeed(*papergpu, "check", cwd=tmp_path, PYTHONPATH=str(site))
+    env = own_jupyter(tmp_path) | {"PYTHONPATH": str(site)}
+    assert str(site) in succeed(*papergpu, "check", cwd=tmp_path, **env)
 
 
 def test_a_lesson_runs_alone_in_any_folder(tmp_path):

@@ -1,6 +1,7 @@
 """support/tools/refresh.py stores a notebook in one form, and only if it ran."""
 
 import runpy
+import sys
 
 import nbformat
 import pytest
@@ -8,6 +9,7 @@ from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_notebook
 from setups import LESSONS, ROOT
 
+sys.path.insert(0, str(ROOT / "support" / "tools"))
 TOOL = runpy.run_path(str(ROOT / "support" / "tools" / "refresh.py"))
 
 

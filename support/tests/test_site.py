@@ -184,7 +184,7 @@ def test_a_folder_with_other_files_is_left_alone(tmp_path, record):
     if record:
         (tmp_path / ".papergpu-site.json").write_text(record, encoding="utf-8")
     result = run(*sites.builder(), tmp_path)
-    assert result.returncode == 1 and len(result.stdout.splitlines()) == 1
+    assert result.returncode == 2 and len(result.stdout.splitlines()) == 1
     assert files_in(tmp_path) == {"thesis.tex": b"mine"}
 
 
@@ -196,7 +196,7 @@ def test_a_folder_that_is_no_whole_pyodide_is_refused_at_once(tmp_path, lock, wo
     if lock:
         (tmp_path / "pyodide-lock.json").write_text(json.dumps(lock), encoding="utf-8")
     result = run(*sites.builder(), tmp_path / "out", "--pyodide", tmp_path)
-    assert result.returncode == 1 and words in result.stdout and "Making" not in result.stdout
+    assert result.returncode == 2 and words in result.stdout and "Making" not in result.stdout
     assert not (tmp_path / "out").exists()
 
 

@@ -74,7 +74,7 @@ def require(root, package):
 
 def test_it_installs_once_and_hands_over_each_command(root, tmp_path):
     venv, course = str(root / ".venv"), str(root / "my-course")
-    first = succeed(*command(root, "--port", "9000"), cwd=tmp_path)
+    first = succeed(*command(root, "--port", "9000"), cwd=tmp_path, PYTHONIOENCODING="ascii")
     assert "Installing" in first
     assert echoed(first) == [venv, str(tmp_path), "lab", course, "--port", "9000"]
 
@@ -84,6 +84,7 @@ def test_it_installs_once_and_hands_over_each_command(root, tmp_path):
 
     assert echoed(succeed(*command(root, "--update")))[2:] == ["lab", course, "--update"]
     assert echoed(succeed(*command(root, "progress")))[2:] == ["progress", course]
+    assert echoed(succeed(*command(root, "check", "mine")))[2:] == ["check", "mine"]
     assert echoed(succeed(*command(root, "grade", "class")))[2:] == ["grade", "class"]
     (root / "support" / "tools").mkdir()
     for name, script in (("refresh", "tools/refresh.py"), ("site", "site/make_site.py")):
@@ -162,6 +163,7 @@ def test_it_never_empties_a_venv_of_the_users_own(root):
     [
         ("sys.version_info = (3, 10, 4)", "needs Python 3.11 or newer, and this is 3.10"),
         ("sys.modules['ensurepip'] = None", "no venv module"),
+        ("open('pyproject.toml', 'w').write('<<<<<<< HEAD')", "Cannot set up"),
         ("sys.argv.append('tets')", "no command 'tets'"),
     ],
 )

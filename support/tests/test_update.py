@@ -162,6 +162,25 @@ def test_notes_broken_answers_and_answers_typed_elsewhere_survive(course):
     assert [c.source for c in course.read().cells if c.id == "stub-one"] == ["def f(x:\n  oops"]
 
 
+def test_a_picture_pasted_into_our_text_comes_too(course):
+    notebook, pasted = course.read(), {"a.png": {"image/png": "AAAA"}}
+    notebook.cells[-1].update(source="![](attachment:a.png)", attachments=pasted)
+    nbformat.write(notebook, course.folder / NAME)
+    course.updated()
+    assert course.read().cells[-1].attachments == pasted
+
+
+def test_a_read_only_file_stops_an_update_before_it_changes_anything(course):
+    course.publish(NEW)
+    (course.source / "glossary.md").write_bytes(b"two")
+    (course.folder / "glossary.md").chmod(0o444)
+    before = files_in(course.folder)
+    assert "We changed these" in course.start()
+    with pytest.raises(PermissionError, match=r"glossary\.md is read-only"):
+        course.start(update=True)
+    assert files_in(course.folder) == before
+
+
 def test_a_stub_that_now_makes_more_still_does(course):
     course.work(stub_g="g = 3")
     course.updated([*exercise("g", "unit = 4\ng = ..."), cell("use", "total = g * unit")])

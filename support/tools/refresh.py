@@ -14,11 +14,11 @@ from typing import Any
 
 import excerpts
 import nbformat
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from nbclient.exceptions import CellExecutionError
 from PIL import Image
 
-import papergpu
+from papergpu.commands import console, kernel
+from papergpu.hardware.files import write_whole
 
 NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
 METADATA = {
@@ -54,11 +54,10 @@ def run(notebook: Any, path: Path) -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         copy = Path(scratch, path.parent.name)
         shutil.copytree(path.parent, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
-        resources = {"metadata": {"path": copy}}
-        client = NotebookClient(notebook, timeout=600, kernel_name="python3", resources=resources)
-        client.comm_open_handlers.clear()  # its imitation of a widget sometimes stalls the kernel
-        client.extra_arguments = ["--log-level=ERROR"]
-        client.execute()
+        with kernel.started(copy, notebook) as client:
+            client.timeout = 600
+            for i, cell in enumerate(notebook.cells):
+                client.execute_cell(cell, i)
 
 
 def standard_outputs(outputs: list[Any]) -> list[Any]:
@@ -129,28 +128,25 @@ def refresh(path: Path, fresh: bool = False) -> str:
         return "unchanged"
     if path.read_bytes() != before:
         raise OSError("It was edited while it ran.")
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(after)
-    partial.replace(path)
+    write_whole(path, after, overwrite=True)
     return "stored"
 
 
-def main(args: list[str]) -> int:
+def main() -> int:
     parser = argparse.ArgumentParser(prog="start.py refresh", description=__doc__)
     parser.add_argument("lessons", nargs="*", metavar="LESSON", help="a number or part of a name")
     parser.add_argument("--fresh", action="store_true", help="store new measurements too")
-    options, failed = parser.parse_args(args), False
-    os.environ["JUPYTER_PATH"] = str(Path(papergpu.__file__).with_name("jupyter"))  # this Python
+    options, failed = parser.parse_args(), False
     os.environ.pop("MPLBACKEND", None)
     for path in select(options.lessons, NOTEBOOKS):
         try:
-            print(f"{path.stem}: {refresh(path, options.fresh)}", flush=True)
-        except (CellExecutionError, CellTimeoutError, DeadKernelError, OSError, ValueError) as why:
+            print(f"{path.stem}: {refresh(path, options.fresh)}")
+        except Exception as why:  # one notebook's failure does not stop the rest
             plain = re.sub(r"\x1b\[[\d;]*m", "", str(why))
-            print(f"{path.stem}: FAILED, and left as it was.\n{plain}", flush=True)
+            print(f"{path.stem}: FAILED, and left as it was.\n{plain}")
             failed = True
     return int(failed)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(console.exit_status("refresh", main))

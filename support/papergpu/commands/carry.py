@@ -38,7 +38,7 @@ def carry(mine: Notebook, given: editions.Fingerprint, new: Notebook) -> None:
             target["source"] = "\n\n\n".join([*(extra if parses else []), cell["source"]])
             carried.append((target, i))
         elif target and editions.digest(target) == given.get(cell["id"]):  # only they changed it
-            target["source"] = cell["source"]
+            target.update(source=cell["source"], **_pictures(cell))
             carried.append((target, i))
         elif cell["id"] in given and not tagged(cell, "stub"):  # both did
             after[anchor].append(_quote(cell))
@@ -120,8 +120,13 @@ def _code_cell(source: str) -> Cell:
 def _quote(cell: Cell) -> Cell:
     """An edit that clashes with ours, where it can be read but cannot break the lesson."""
     text = re.sub(r"(?m)^", "    " if code(cell) else "> ", cell["source"].strip("\n"))
-    pasted = {"attachments": cell["attachments"]} if "attachments" in cell else {}
-    return {"cell_type": "markdown", "metadata": {}, "source": f"*{QUOTED}*\n\n{text}", **pasted}
+    source = f"*{QUOTED}*\n\n{text}"
+    return {"cell_type": "markdown", "metadata": {}, "source": source, **_pictures(cell)}
+
+
+def _pictures(cell: Cell) -> Cell:
+    """Those that were pasted into a text cell."""
+    return {"attachments": cell["attachments"]} if "attachments" in cell else {}
 
 
 def _give_ids(merged: list[Cell], ours: list[Cell]) -> None:

@@ -1,24 +1,33 @@
 """The command `papergpu check`: will the course run here, and if not, what needs fixing?"""
 
 import io
+import os
 import platform
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 
 from .. import Machine, explain, plan_fft, split
 from ..exercises import cells
 from ..hardware.units import plural
 from ..originals import PACKAGE, lessons_in, originals
-from . import copies, lab
+from . import copies, folders, kernel, lab
+from .console import reason
 
-KERNEL_SECONDS = 60  # a first start under a virus scanner is slow
 PYTHON = f'"{sys.executable}"' if " " in sys.executable else sys.executable
 PIP = f"{PYTHON} -m pip install"
 REINSTALL = "Install papergpu again from a fresh clone."
+START_AND_STOP = """
+import sys
+from jupyterlab.labapp import LabApp
+server = LabApp.initialize_server(sys.argv[1:])
+server.io_loop.add_callback(server.stop)
+server.start()
+"""
 
 
 class Fix(Exception):
@@ -33,8 +42,8 @@ def release(version: str) -> list[int]:
 def packages() -> str:
     found, wrong, wanted = [], [], []
     for line in metadata.requires("papergpu") or []:
-        if not (need := re.fullmatch(r"([\w-]+)>=([\d.]+)(; extra == .notebooks.)?", line)):
-            continue
+        if not (need := re.match(r"([\w-]+)>=([\d.]+)(?!.*extra == .(?!notebooks))", line)):
+            continue  # only another extra needs it
         name, oldest = need[1], need[2]
         try:
             version = metadata.version(name)
@@ -64,37 +73,13 @@ def lessons() -> str:
     return f"{plural(len(paths), 'lesson')} in {paths[0].parent}"
 
 
-def writable(folder: Path) -> str:
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    with tempfile.TemporaryFile(dir=nearest) as file:
-        file.write(b"an answer")
-    return f"can save in {folder}"
-
-
 def course_folder(folder: Path) -> str:
-    """Look the folder over as `papergpu lab` does."""
+    """Do all that `papergpu lab` does before it saves."""
     try:
-        copies.survey(originals(), folder)
+        copies.plan(originals(), folder)
     except (OSError, ValueError) as error:
-        raise Fix(str(error)) from None
-    return writable(folder)
-
-
-def server() -> str:
-    from jupyter_core.paths import jupyter_runtime_dir
-    from jupyterlab.commands import get_app_dir
-
-    import_module("jupyterlab.labapp")
-    if not Path(get_app_dir(), "static", "index.html").is_file():
-        raise FileNotFoundError(f"JupyterLab's pages are not in {get_app_dir()}")
-    try:
-        writable(Path(jupyter_runtime_dir()))
-    except OSError:
-        raise Fix(
-            f"JupyterLab cannot keep its files in {jupyter_runtime_dir()}.\n"
-            "Set JUPYTER_RUNTIME_DIR to a folder that you can write to."
-        ) from None
-    return "JupyterLab loads"
+        raise Fix(reason(error)) from None
+    return f"can save in {folder}"
 
 
 def plan() -> str:
@@ -116,30 +101,39 @@ def figure() -> str:
     return "matplotlib draws"
 
 
-def kernel(folder: Path) -> str:
-    """Start the kernel that `papergpu lab` would, in the folder where it would."""
-    from jupyter_client.manager import KernelManager
+def server(folder: Path) -> str:
+    """Start JupyterLab as `papergpu lab` would, under the user's own settings, and stop it."""
+    from jupyter_core.paths import jupyter_config_dir, jupyter_runtime_dir
+    from jupyterlab.commands import get_app_dir
 
-    manager = KernelManager(kernel_name="python3", kernel_spec_manager=lab.kernel_specs())
-    with tempfile.TemporaryFile() as log:
-        cwd = str(folder) if folder.is_dir() else None
-        manager.start_kernel(cwd=cwd, env=lab.kernel_environment(), stdout=log, stderr=log)
-        client = manager.client()
-        try:
-            client.start_channels()
-            client.wait_for_ready(timeout=KERNEL_SECONDS)
-            code = "import papergpu.exercises, papergpu.draw, ipywidgets"
-            reply = client.execute(code, store_history=False, reply=True, timeout=KERNEL_SECONDS)
-        except (RuntimeError, TimeoutError) as error:
-            log.seek(0)
-            said = log.read().decode("utf-8", errors="replace").strip().splitlines()
-            raise RuntimeError(f"{error}. {said[-1] if said else ''}") from None
-        finally:
-            client.stop_channels()
-            manager.shutdown_kernel(now=True)
-    if (result := reply["content"])["status"] != "ok":
+    if not Path(get_app_dir(), "static", "index.html").is_file():
+        raise FileNotFoundError(f"JupyterLab's pages are not in {get_app_dir()}")
+    try:
+        folders.require_writable(Path(jupyter_runtime_dir()).resolve())
+    except OSError:
         raise Fix(
-            f"It starts, but `{code}` gives {result['ename']}: {result['evalue']}\n"
+            f"JupyterLab cannot keep its files in {jupyter_runtime_dir()}.\n"
+            "Set JUPYTER_RUNTIME_DIR to a folder that you can write to."
+        ) from None
+    command = [sys.executable, "-P", "-c", START_AND_STOP, *lab.arguments(folder), "--no-browser"]
+    env, seconds = kernel.environment(), kernel.START_SECONDS
+    trial = subprocess.run(command, env=env, input=b"", capture_output=True, timeout=seconds)
+    if trial.returncode:
+        raise Fix(
+            f"JupyterLab does not start: {kernel.last_line(trial.stderr)}\n"
+            f"Correct or rename your settings in {jupyter_config_dir()}. If you have none, run: "
+            f"{PIP} --force-reinstall jupyterlab"
+        )
+    return "JupyterLab starts"
+
+
+def lesson_imports(folder: Path) -> str:
+    code = "import papergpu.exercises, papergpu.draw, ipywidgets"
+    with kernel.started(folder) as client:
+        outputs = kernel.execute(client, code, kernel.START_SECONDS)
+    if error := next((output for output in outputs if output.output_type == "error"), None):
+        raise Fix(
+            f"It starts, but `{code}` gives {error.ename}: {error.evalue}\n"
             f"Install what is missing, or rename any file in {folder} that has a module's name."
         )
     return "starts, and imports papergpu"
@@ -147,16 +141,22 @@ def kernel(folder: Path) -> str:
 
 def check(folder: Path) -> bool:
     """Print a line for each check, then the verdict."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
+        return _check(folder, folder if os.path.isdir(folder) else Path(empty))
+
+
+def _check(folder: Path, start_in: Path) -> bool:
     again = f"Run: {PIP} --force-reinstall"
+    connect = "Let Python connect to 127.0.0.1."
     checks: list[tuple[str, Callable[[], str], str]] = [
         ("Python", lambda: f"{platform.python_version()} at {sys.executable}", ""),
         ("packages", packages, REINSTALL),
         ("lessons", lessons, ""),
-        ("folder", lambda: course_folder(folder), "Work in a folder that you can write to."),
+        ("folder", lambda: course_folder(folder), REINSTALL),
         ("plan", plan, f"{again} numpy"),
         ("figure", figure, f"{again} matplotlib"),
-        ("server", server, f"{again} jupyterlab"),
-        ("kernel", lambda: kernel(folder), f"Let Python connect to 127.0.0.1. {again} ipykernel"),
+        ("server", lambda: server(start_in), f"{again} jupyterlab"),
+        ("kernel", lambda: lesson_imports(start_in), f"{connect} {again} ipykernel"),
     ]
     failed = []
     for name, run, remedy in checks:
@@ -168,6 +168,6 @@ def check(folder: Path) -> bool:
             mark, text = "FIX", f"{type(error).__name__}: {error}\n{remedy}".strip()
         if mark == "FIX":
             failed.append(name)
-        print(f"{mark:5}{name:10}" + text.replace("\n", "\n" + " " * 15), flush=True)
+        print(f"{mark:5}{name:10}" + text.replace("\n", "\n" + " " * 15))
     print(f"Fix these from the top, then check again: {', '.join(failed)}" if failed else "ready")
     return not failed

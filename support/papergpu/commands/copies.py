@@ -4,15 +4,15 @@ import itertools
 import os
 import shutil
 import textwrap
-from dataclasses import dataclass
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 from ..exercises import cells
-from ..hardware.files import write_whole
 from ..hardware.units import plural
-from . import editions
+from . import editions, folders
 from .carry import carry
+from .editions import Fingerprint
 
 NOT_FOR_LEARNERS = {"instructor-guide.md"}  # it has the polls' answers
 KEPT = "before-update"
@@ -25,24 +25,15 @@ HEADINGS = {  # each state that is worth a word: what is said without --update, 
     "gone": ("No longer part of the course", "No longer part of the course, so put away"),
 }
 OUTDATED = HEADINGS.keys() - {"yours"}
-
-
-@dataclass(frozen=True)
-class File:
-    name: str  # from the top of the course, with forward slashes
-    state: str  # "missing", "same", or one of HEADINGS
+States = dict[str, str]  # by each file's name: "missing", "same", or one of HEADINGS
 
 
 def default_folder() -> Path:
+    """my-course, unless we are in a learner's copy: a new one inside it would hide their work."""
     here = Path.cwd()
+    if (here / editions.MANIFEST).exists() and not (here / "my-course").exists():
+        return here
     return here if here.name == "my-course" else here / "my-course"
-
-
-def files_in(folder: Path) -> list[str]:
-    """The names of all its files that are not hidden, or made by Python or a Mac's zip."""
-    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    litter = (".", "__pycache__", "__MACOSX")
-    return sorted(n.as_posix() for n in found if not any(p.startswith(litter) for p in n.parts))
 
 
 def unrun(original: Path) -> cells.Notebook:
@@ -55,19 +46,19 @@ def unrun(original: Path) -> cells.Notebook:
     return notebook
 
 
-def state_of(name: str, source: Path, folder: Path, record: editions.Fingerprint) -> str:
+def state_of(name: str, source: Path, folder: Path, record: Fingerprint) -> str:
     """Who has changed a file since the learner got it. `record` is its entry in the manifest."""
-    path, ours = folder / name, editions.of_file(source / name)
-    if not path.is_file():
+    path = folder / name
+    if not os.path.isfile(path):
         return "yours" if os.path.lexists(path) else "missing"
+    ours, notebook = editions.of_file(source / name), path.suffix == ".ipynb"
     try:
         mine = editions.of_file(path)
-    except ValueError:
+    except (OSError, ValueError):
         return "damaged"
-    notebook = path.suffix == ".ipynb"
-    given = editions.given(cells.read(path), name, ours, record) if notebook else record
     if editions.alike(mine, ours):
         return "same"
+    given = editions.given(cells.read(path), name, ours, record) if notebook else record
     if editions.alike(mine, given):
         return "ours"
     if editions.alike(given, ours):
@@ -75,42 +66,32 @@ def state_of(name: str, source: Path, folder: Path, record: editions.Fingerprint
     return "both" if notebook else "clash"
 
 
-def survey(source: Path, folder: Path, update: bool = False) -> list[File]:
-    """The state of each file. It changes nothing, and refuses where copying would fail."""
+def plan(source: Path, folder: Path, update: bool = False) -> tuple[States, dict[str, bytes]]:
+    """Each file's state, and what to save. It changes nothing, and refuses what would fail."""
     if folder.resolve().is_relative_to(source.resolve()):
         raise ValueError(f"{folder} is among the original lessons. Choose a folder elsewhere.")
-    require_writable(folder)
-    records = editions.read_manifest(folder)
-    names = [name for name in files_in(source) if name not in NOT_FOR_LEARNERS]
-    files = [File(name, state_of(name, source, folder, records.get(name, {}))) for name in names]
-    for name in sorted(records.keys() - names):
-        if _is_untouched(folder, name, records[name]):
-            files.append(File(name, "gone"))
-    changing = {"missing", *(OUTDATED if update else ())}
-    for parent in {(folder / file.name).parent for file in files if file.state in changing}:
-        require_writable(parent)
-    return files
-
-
-def _is_untouched(folder: Path, name: str, record: editions.Fingerprint) -> bool:
-    path = folder / name
-    try:
-        return path.resolve().is_relative_to(folder.resolve()) and editions.alike(
-            editions.of_file(path), record
-        )
-    except (OSError, ValueError):
-        return False
-
-
-def require_writable(folder: Path) -> None:
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not nearest.is_dir():
-        raise NotADirectoryError(
-            f"{nearest} is a file or a broken link, where a folder is needed. "
-            "Rename it, or work in another folder."
-        )
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        raise PermissionError(f"{nearest} is read-only. Work in a folder that you can write to.")
+    folders.require_writable(folder)
+    stored = editions.read_manifest(folder)
+    records = {name: record for name, record in stored.items() if os.path.exists(folder / name)}
+    states, contents = {}, {}
+    for name in sorted({*folders.files_in(source)} - NOT_FOR_LEARNERS):
+        record = records.get(name, {})
+        state = states[name] = state_of(name, source, folder, record)
+        if state == "missing" or (update and state in OUTDATED):
+            contents[name] = _content(name, source, folder, state, record)
+        if state == "same" or name in contents:
+            records[name] = editions.of_file(source / name)
+    for name in sorted(records.keys() - states.keys()):
+        with suppress(OSError, ValueError):
+            inside = (folder / name).resolve().is_relative_to(folder.resolve())
+            if inside and editions.alike(editions.of_file(folder / name), records[name]):
+                states[name] = "gone"
+                if update:
+                    del records[name]
+    if records != stored:
+        contents[editions.MANIFEST] = editions.manifest(records)  # last, once it is true
+    folders.require_savable(folder, [*contents, *(_outdated(states) if update else ())])
+    return states, contents
 
 
 def copy_course(source: Path, folder: Path, update: bool = False) -> str:
@@ -119,69 +100,53 @@ def copy_course(source: Path, folder: Path, update: bool = False) -> str:
     All is worked out, and every old file is kept, before any is replaced in one step. So an
     interruption leaves each file whole, and running it again finishes the job.
     """
-    files = survey(source, folder, update)
-    outdated = [file for file in files if update and file.state in OUTDATED]
-    added = [file for file in files if file.state == "missing"]
-    records = editions.read_manifest(folder)
-    contents = {
-        file.name: _content(file, source, folder, records.get(file.name, {}))
-        for file in added + outdated
-        if file.state != "gone"
-    }
-    kept = _keep([file.name for file in outdated], folder) if outdated else None
-    for name, content in contents.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        write_whole(folder / name, content, overwrite=File(name, "missing") not in added)
-    for file in outdated:
-        if file.state == "gone":
-            _remove(folder / file.name, folder)
-    for file in files:
-        if file.name in contents or file.state == "same":
-            records[file.name] = editions.of_file(source / file.name)
-    present = {name: record for name, record in records.items() if (folder / name).exists()}
-    if present != editions.read_manifest(folder):
-        write_whole(folder / editions.MANIFEST, editions.manifest(present), overwrite=True)
-    return _report(folder, files, update, kept)
+    states, contents = plan(source, folder, update)
+    kept = _put_away(states, folder) if update and _outdated(states) else None
+    folders.save(folder, contents)
+    return _report(folder, states, update, kept)
 
 
-def _content(file: File, source: Path, folder: Path, record: editions.Fingerprint) -> bytes:
-    if not file.name.endswith(".ipynb"):
-        return (source / file.name).read_bytes()
-    new = unrun(source / file.name)
-    if file.state in ("ours", "both"):
-        mine = cells.read(folder / file.name)
-        carry(mine, editions.given(mine, file.name, editions.of_notebook(new), record), new)
+def _outdated(states: States) -> list[str]:
+    return [name for name, state in states.items() if state in OUTDATED]
+
+
+def _content(name: str, source: Path, folder: Path, state: str, record: Fingerprint) -> bytes:
+    if not name.endswith(".ipynb"):
+        return (source / name).read_bytes()
+    new = unrun(source / name)
+    if state in ("ours", "both"):
+        mine = cells.read(folder / name)
+        carry(mine, editions.given(mine, name, editions.of_notebook(new), record), new)
     return cells.to_bytes(new)
 
 
-def _keep(names: list[str], folder: Path) -> Path:
-    require_writable(folder / KEPT)
+def _put_away(states: States, folder: Path) -> Path:
+    """Copy each outdated file to a new folder, and remove those that have left the course."""
+    folders.require_writable(folder / KEPT)
     tries = (folder / KEPT / f"{date.today()}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
     kept = next(path for path in tries if not os.path.lexists(path))
-    for name in names:
-        (kept / name).parent.mkdir(parents=True, exist_ok=True)
-        write_whole(kept / name, (folder / name).read_bytes(), overwrite=False)
-        shutil.copystat(folder / name, kept / name)
+    for name in _outdated(states):
+        path = folder / name
+        folders.save(kept, {name: path.read_bytes()})
+        shutil.copystat(path, kept / name)
+        if states[name] == "gone":
+            path.unlink()
+            with suppress(OSError):  # unless something else is in it
+                path.parent.rmdir()
     return kept
 
 
-def _remove(path: Path, folder: Path) -> None:
-    path.unlink()
-    if path.parent != folder and not any(path.parent.iterdir()):
-        path.parent.rmdir()
-
-
-def _report(folder: Path, files: list[File], update: bool, kept: Path | None) -> str:
-    added = sum(file.state == "missing" for file in files)
+def _report(folder: Path, states: States, update: bool, kept: Path | None) -> str:
+    added = sum(state == "missing" for state in states.values())
     lines = [f"Your copy of the course is in {folder} ({plural(added, 'file')} added)."]
-    for heading in dict.fromkeys(pair[update] for pair in HEADINGS.values()):
-        states = [state for state, pair in HEADINGS.items() if pair[update] == heading]
-        if listed := ", ".join(file.name for file in files if file.state in states):
+    headings = {state: pair[update] for state, pair in HEADINGS.items()}
+    for heading in dict.fromkeys(headings.values()):
+        if listed := ", ".join(name for name in states if headings.get(states[name]) == heading):
             wrapped = textwrap.wrap(listed, 96, break_on_hyphens=False, break_long_words=False)
             lines += [f"{heading}:", *(f"  {line}" for line in wrapped)]
     if kept:
         lines.append(f"The old files are in {kept}.")
-    elif any(file.state in OUTDATED for file in files):
+    elif _outdated(states):
         lines.append(
             "Nothing was overwritten. To take ours, with your answers carried over and the old "
             "files kept,\nrun the same command with --update."

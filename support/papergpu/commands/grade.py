@@ -4,11 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Event
 
 from ..exercises import cells
 from . import handins, runner, steps
-from .runner import KernelLost, Verdict
-from .sheet import Row, printable, tally
+from .console import printable, reason
+from .runner import Verdict
+from .sheet import Row, tally
 
 COPIED = ["wrong", "This is the exercise's own solution, not an answer.", ""]
 BEST_FIRST = ("passed", "wrong", "error", "not attempted")
@@ -27,9 +29,7 @@ def grade(folder: Path, source: Path, only: list[str], seconds: int, jobs: int) 
             try:
                 works[learner] = stack.enter_context(handins.opened(handin))
             except (OSError, ValueError) as error:
-                works[learner] = str(error)
-        for stray in folder.glob("*.ipynb"):
-            works[stray.name] = f"{stray.name} is not in a learner's subfolder or .zip."
+                works[learner] = reason(error)
         opened = [work for work in works.values() if isinstance(work, Path)]
         lessons = [p for p in lessons if only or any(_copy_of(p, work) for work in opened)]
         if not works or not lessons:
@@ -37,15 +37,16 @@ def grade(folder: Path, source: Path, only: list[str], seconds: int, jobs: int) 
                 f"No subfolder or .zip in {folder} has any of the lessons in {source}. "
                 "For lessons of your own, add --lessons FOLDER."
             )
-        pool = ThreadPoolExecutor(jobs)
+        pool, stop = ThreadPoolExecutor(jobs), Event()
         stack.callback(pool.shutdown, cancel_futures=True)
+        stack.callback(stop.set)  # first, so that Ctrl-C does not wait for the running notebooks
         pairs = [(learner, lesson) for learner in works for lesson in lessons]
-        results = pool.map(lambda pair: _verdicts(works[pair[0]], pair[1], seconds), pairs)
+        results = pool.map(lambda pair: _verdicts(works[pair[0]], pair[1], seconds, stop), pairs)
         rows = []
         for count, ((learner, lesson), verdicts) in enumerate(zip(pairs, results, strict=True), 1):
             new = [Row(learner, _label(lesson), name, *v) for name, v in verdicts.items()]
             what = f"{printable(learner)}, {_label(lesson)}: {tally(new)}"
-            print(f"[{count}/{len(pairs)}] {what}", flush=True)
+            print(f"[{count}/{len(pairs)}] {what}")
             rows += new
     return rows
 
@@ -79,7 +80,7 @@ def _copy_of(lesson: Path, work: Path) -> Path | None:
     return None
 
 
-def _verdicts(work: Path | str, lesson: Path, seconds: int) -> dict[str, Verdict]:
+def _verdicts(work: Path | str, lesson: Path, seconds: int, stop: Event) -> dict[str, Verdict]:
     original = cells.read(lesson)
     try:
         if isinstance(work, str):
@@ -89,9 +90,9 @@ def _verdicts(work: Path | str, lesson: Path, seconds: int) -> dict[str, Verdict
         if path.name != lesson.name:
             raise ValueError(f"{lesson.name} is missing. If {path.name} is it, rename that back.")
         todo = steps.steps(cells.read(path), original, lesson.name)
-        results = runner.run(todo, steps.setup(original), [work, lesson.parent], seconds)
-    except (OSError, ValueError, RuntimeError, KernelLost) as error:
-        return {name: ["error", str(error), ""] for name in cells.checks(original)}
+        results = runner.run(todo, steps.setup(original), [work, lesson.parent], seconds, stop)
+    except (OSError, ValueError, RuntimeError) as error:
+        return {name: ["error", reason(error), ""] for name in cells.checks(original)}
     verdicts = {name: ["not attempted", "", ""] for name in cells.checks(original)}
     for i, step in enumerate(todo):
         if step.exercise and (verdict := results[step]):

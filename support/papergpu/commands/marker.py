@@ -41,6 +41,7 @@ def run(source: str, instructors: bool = False) -> list[str] | None:
     """Run a cell, the learner's unless it is said to be the instructor's."""
     shell = _shell()
     shell.user_ns.update(exit=sys.exit, quit=sys.exit)  # IPython's own would end the kernel
+    shell.display_pub.publish = lambda *_, **__: None  # a loop may display for ever
     try:
         with _silent():
             python = shell.transform_cell(source)

@@ -5,7 +5,7 @@ from pathlib import Path
 from ..exercises import overview
 from ..exercises.progress import Overview
 from . import handins
-from .sheet import printable
+from .console import printable, reason
 
 
 def report(path: Path) -> str:
@@ -20,7 +20,7 @@ def report(path: Path) -> str:
         try:
             found[printable(name)] = _handed_in(handin)
         except (OSError, ValueError) as error:
-            found[printable(name)] = printable(str(error))
+            found[printable(name)] = printable(reason(error))
     return _table(found)
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import astuple, dataclass, fields
 
 from ..hardware.units import plural
+from .console import printable
 
 STATUSES = ("passed", "wrong", "not attempted", "error")
 MOST_LISTED, MOST_CHARACTERS = 8, 1000
@@ -22,11 +23,6 @@ class Row:
     status: str  # one of STATUSES
     message: str
     detail: str = ""
-
-
-def printable(text: str) -> str:
-    """One line, with nothing that a terminal would act on."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
 def to_csv(rows: list[Row]) -> bytes:

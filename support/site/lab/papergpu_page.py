@@ -14,6 +14,7 @@ from typing import Any
 import comm
 
 from papergpu.commands import copies
+from papergpu.commands.folders import files_in
 from papergpu.exercises import cells
 from papergpu.originals import originals
 
@@ -43,15 +44,15 @@ def receive(channel: Any, message: Any) -> None:
         try:
             copies.copy_course(originals(), FOLDER, update=True)
         except Exception as error:  # the page is waiting, and nobody else would see it
-            send(files={}, updated=False, error=str(error))
+            send(files={}, error=str(error))
         else:
-            send(files=written(), updated=True)
+            send(files=written())
 
 
 def written() -> dict[str, str]:
     """The files that Python has made or changed since the page last heard."""
     files = {}
-    for name in copies.files_in(FOLDER):
+    for name in files_in(FOLDER):
         if known.get(name) != state(name):
             _, size = known[name] = state(name)
             if size > cells.MOST_BYTES:
@@ -74,6 +75,6 @@ def after_cell(result: Any) -> None:
 def load_ipython_extension(shell: Any) -> None:
     shutil.copytree(originals(), FOLDER)
     os.chdir(FOLDER)
-    known.update({name: state(name) for name in copies.files_in(FOLDER)})
+    known.update({name: state(name) for name in files_in(FOLDER)})
     comm.get_comm_manager().register_target("papergpu", receive)
     shell.events.register("post_run_cell", after_cell)
