@@ -15,7 +15,14 @@ from ..runtime.ops import Op
 from .budgets import require, require_type, within_memory
 from .checker import Exercise
 from .outcomes import Wrong, exhibit
-from .stream_rules import all_in_streams, all_ordered, exhibit_run, first_awaited, gpu_work
+from .work_rules import (
+    all_in_streams,
+    all_ordered,
+    exhibit_run,
+    gpu_work,
+    host_goes_on,
+    pinned_copy_of,
+)
 
 
 def square_and_add(machine: Any, x: Any, y: Any) -> Any:
@@ -121,18 +128,6 @@ def _letters(answer: Any) -> list[str]:
     return sorted(chosen)
 
 
-def _host_goes_on(machine: pg.Machine) -> None:
-    awaited = first_awaited(gpu_work(machine))
-    effect = "The race is still there, and" if machine.timeline.races else "That is safe, but"
-    require(
-        awaited is None,
-        "host waits",
-        f"The host waited for {awaited}.",
-        f"The host waits while it still has work to submit. {effect} the wait holds up "
-        "everything else. Make a stream wait instead, with `wait_event`.",
-    )
-
-
 def _given_sum(machine: Any, x: Any, y: Any) -> Any:
     gpu = machine.devices[0]
     copies, kernels = gpu.stream(), gpu.stream()
@@ -171,7 +166,7 @@ def _summed(answer: Callable[..., Any], values: int) -> None:
         "Upload `x` and `y` themselves, unchanged, and leave the arithmetic to the kernels.",
     )
     require_type(total, Buffer, "a device buffer", "Return `total`. The check downloads it.")
-    _host_goes_on(machine)
+    host_goes_on(machine.timeline, work)
     all_in_streams(work)
     shared = {op.stream for op in uploads} & {op.stream for op in kernels}
     require(
@@ -187,7 +182,7 @@ def _summed(answer: Callable[..., Any], values: int) -> None:
         "A second place would avoid the race, but here both arrays go through `inbox`.",
     )
     all_ordered(
-        machine,
+        machine.timeline,
         "Two pieces of work use one buffer, and neither waits for the other. It takes both calls: "
         "`record` in the earlier stream, then `wait_event` in the later.",
     )
@@ -209,24 +204,6 @@ def _given_frames(machine: Any, frames: Any, staging: Any, buffers: Any) -> None
         staging[:] = frame
         machine.upload(buffer, staging, stream=stream)
         gpu.launch(np.square, buffer, stream=stream)
-
-
-def _from_staging(machine: pg.Machine, uploads: list[Op], staging: Any) -> None:
-    for op in uploads:
-        source, _ = op.accesses
-        require(
-            source.memory is machine.context.memory_of(staging),
-            "another array",
-            "An upload reads some other array.",
-            "Upload from `staging` itself, the only pinned array. `staging[:] = frame` fills it; "
-            "`staging = frame` and `.copy()` give another array.",
-        )
-        require(
-            op.seconds <= 1.001 * pg.copy_cost(machine, op.nbytes, 1).seconds,
-            "pageable",
-            f"An upload takes {pg.format_time(op.seconds)}, which is longer than a pinned one.",
-            "A pageable upload is safe, but slower. Keep it pinned, and wait for it.",
-        )
 
 
 def _kernels_overlap(uploads: list[Op], kernels: list[Op]) -> None:
@@ -287,7 +264,12 @@ def _sent(answer: Callable[..., Any], frames: int, values: int) -> None:
         "Give each frame one upload, and a kernel that squares it on the GPU.",
     )
     all_in_streams(work)
-    _from_staging(machine, uploads, staging)
+    advice = (
+        "Upload from `staging` itself, the only pinned array. `staging[:] = frame` fills it; "
+        "`staging = frame` and `.copy()` give another array."
+    )
+    for upload in uploads:
+        pinned_copy_of(staging, machine, upload, advice)
     require(
         not np.allclose(staging, data[-1] ** 2),
         "squared on the host",
@@ -295,7 +277,8 @@ def _sent(answer: Callable[..., Any], frames: int, values: int) -> None:
         "Upload each frame as it is. The kernel squares it on the GPU.",
     )
     _kernels_overlap(uploads, kernels)
-    all_ordered(machine, "Each kernel must wait for its upload. Sharing a buffer orders nothing.")
+    advice = "Each kernel must wait for its upload. Sharing a buffer orders nothing."
+    all_ordered(machine.timeline, advice)
     machine.synchronize()
     results = [machine.download(buffer) for buffer in buffers]
     holds = [
@@ -354,9 +337,10 @@ def _turns_taken(answer: Callable[..., Any], shapes: list[tuple[int, int]], turn
         f"The FFTs went to {', '.join(str(op.stream) for op in ffts)}.",
         "Follow `turns` in order, and run each plan in its own stream: `plans[i]` in `streams[i]`.",
     )
-    _host_goes_on(machine)
+    host_goes_on(machine.timeline, work)
     _one_area(machine, plans, sum(x.nbytes for x in xs))
-    all_ordered(machine, "Whenever the area changes hands, in either direction, a wait is needed.")
+    advice = "Whenever the area changes hands, in either direction, a wait is needed."
+    all_ordered(machine.timeline, advice)
     machine.synchronize()
     for i in turns:
         xs[i] = np.fft.fft(xs[i])

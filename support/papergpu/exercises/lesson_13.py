@@ -14,9 +14,17 @@ from ..runtime.memory import Allocation, Buffer
 from ..runtime.ops import Event, Op
 from .budgets import require, require_type, within_time
 from .checker import Exercise
-from .outcomes import Wrong, exhibit
-from .stream_rules import all_in_streams, all_ordered, exhibit_run, first_awaited, gpu_work
+from .outcomes import exhibit
 from .values import plain
+from .work_rules import (
+    all_in_streams,
+    all_ordered,
+    exhibit_run,
+    explained,
+    first_awaited,
+    gpu_work,
+    pinned_copy_of,
+)
 
 LENGTH, ROW_BYTES = 1024, 8192
 MOST_COMPUTED = 500  # rows. A larger case is only timed, with 12 FFTs of each chunk in place of 1.
@@ -28,6 +36,7 @@ OVERRUNS = {  # words of the simulator's error, and what they mean in a pipeline
     "buffer's size in bytes, and that no chunk has more rows than it holds. `at` counts from the "
     "start of that buffer, and the chunks before this one can differ in length.",
 }
+NO_ROOM = {"OutOfMemory": "There is room for just two buffers. Allocate them before the loop."}
 
 
 def pipeline(machine: Any, x: Any, y: Any, chunks: int, transform: Any) -> None:
@@ -154,19 +163,15 @@ class _Job:
     def run(self, answer: Callable[..., Any], size: int) -> list[Op]:
         """Hold an answer to the rules that exercises 2 and 3 share, and return its work."""
         try:
-            answer(self.machine, self.x, self.y, size, self.transform)
-        except pg.GpuError as error:
-            for words, advice in OVERRUNS.items():
-                if words in str(error):
-                    raise Wrong(words, str(error), advice) from None
-            raise
+            with explained(OVERRUNS):
+                answer(self.machine, self.x, self.y, size, self.transform)
         finally:
             exhibit_run(self.machine, "engine")
         work = gpu_work(self.machine)
         self._all_moved(work)
         all_in_streams(work)
         self._straight_copies(work)
-        all_ordered(self.machine, self._race_advice(work))
+        all_ordered(self.machine.timeline, self._race_advice(work))
         require(
             all(op.waited_at < math.inf for op in work),
             "no last wait",
@@ -200,21 +205,16 @@ class _Job:
             require(holds, advice, detail, advice)
 
     def _straight_copies(self, work: list[Op]) -> None:
-        ours = [self.machine.context.memory_of(array) for array in (self.x, self.y)]
+        up = "Upload slices of `x` itself, which is pinned. A copy of one would not be."
+        down = (
+            "Download straight into a slice of `y`, with `machine.memcpy`. `machine.download` "
+            "makes a new array, and stops the host."
+        )
         for op in work:
-            if op.direction in ("h2d", "d2h"):
-                pinned = pg.copy_cost(self.machine, op.nbytes, 1, direction=op.direction).seconds
-                advice = "Keep every copy pinned. A pageable one is slow, and stops the host."
-                require(op.seconds <= 1.001 * pinned, "pageable", f"It slows {op}.", advice)
-                require(
-                    any(access.memory is ours[op.direction == "d2h"] for access in op.accesses),
-                    f"{op.name} of another array",
-                    f"The host's side of {op} is some other array.",
-                    "Upload slices of `x` itself, which is pinned. A copy of one would not be."
-                    if op.direction == "h2d"
-                    else "Download straight into a slice of `y`, with `machine.memcpy`. "
-                    "`machine.download` makes a new array, and stops the host.",
-                )
+            if op.direction == "h2d":
+                pinned_copy_of(self.x, self.machine, op, up)
+            elif op.direction == "d2h":
+                pinned_copy_of(self.y, self.machine, op, down)
 
     def _race_advice(self, work: list[Op]) -> str:
         races = self.machine.timeline.races
@@ -277,13 +277,8 @@ def _pipelined(answer: Callable[..., Any], rows: int, chunks: int) -> None:
 
 def _in_two_buffers(answer: Callable[..., Any], rows_in_all: int, rows: int) -> None:
     job = _Job(rows_in_all, memory_bytes=2 * rows * ROW_BYTES)
-    try:
+    with explained(NO_ROOM):
         work = job.run(answer, rows)
-    except pg.GpuError as error:
-        if error.status != "hipErrorOutOfMemory":
-            raise
-        advice = "There is room for just two buffers of `rows` rows. Allocate before the loop."
-        raise Wrong("out of memory", str(error), advice) from None
     if not job.computed:
         lengths = [min(rows, rows_in_all - first) for first in range(0, rows_in_all, rows)]
         _in_time(work, 0.65 * sum(sum(job.stages(n)) for n in lengths), streams_needed=2)

@@ -1,6 +1,5 @@
-"""Lesson 14: Build the library. The library_*.py files beside this one hold its rules."""
+"""Lesson 14: Build the library. The folder `library` holds its rules."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from math import prod
@@ -10,16 +9,15 @@ import numpy as np
 
 import papergpu as pg
 
-from ..runtime.memory import Buffer, is_live
-from . import library_copies as copies
-from . import library_rules as rules
-from . import library_values as explain
-from .budgets import require, within_time, without_races
+from ..runtime.memory import Buffer
+from .budgets import require, require_type, within_time, without_races
 from .checker import Exercise
 from .lesson_01 import overlap
-from .library_bench import Bench, Call
+from .library import copies, rules, values
+from .library.bench import Bench
 from .outcomes import Wrong, exhibit
 from .values import brief, plain
+from .work_rules import all_in_streams, explained, host_goes_on
 
 Shape = tuple[int, int]
 CHECK_PLANS = "Is each plan made for the shape of the brick that its buffer holds?"
@@ -131,34 +129,28 @@ def long_fft(
 
 
 def _slabs(profile: str, gpus: int, shape: Shape, name: str = "outputs") -> Bench:
-    return Bench(profile, pg.split(shape, (gpus, 1)), pg.split(shape, (1, gpus)), name)
+    return Bench(profile, pg.split(shape, (gpus, 1)), pg.split(shape, (1, gpus)), list_pieces, name)
 
 
 def _pieces(bench: Bench) -> list[Any]:
-    return list_pieces(bench.source, bench.inputs, bench.target, bench.outputs, overlap)
+    return [tuple(piece) for piece in bench.pieces]
 
 
 def _arguments(bench: Bench) -> tuple[Any, ...]:
     return bench.machine, bench.source, list(bench.inputs), bench.target, list(bench.outputs)
 
 
-def _run(bench: Bench, work: Callable[[], object], pieces: list[Call] | None = None) -> None:
-    """Run it, and apply the rules that every exercise has. `pieces` is what it should copy."""
-    try:
-        bench.run(work)
-    except (pg.GpuError, TypeError, ValueError, AttributeError) as error:
-        rules.no_dodges(bench)
-        if pieces:
-            copies.explain_copies(bench, pieces)
-        explain.explain_error(error)
-        raise
+def _run(bench: Bench, work: Callable[[], object], one_exchange: bool = True) -> None:
+    """Run it, and apply the rules that every exercise has. They outrank any error's diagnosis."""
+    with explained(values.ERRORS):
+        try:
+            bench.run(work)
+        except (pg.GpuError, TypeError, ValueError, AttributeError):
+            rules.no_dodges(bench)
+            if one_exchange:
+                copies.explain_copies(bench)
+            raise
     rules.no_dodges(bench)
-    require(
-        all(map(is_live, bench.inputs + bench.outputs)),
-        "frees the caller's",
-        "It frees a buffer that it was given.",
-        "Those buffers are the caller's. Free only what you allocate.",
-    )
 
 
 def _show(bench: Bench, name: str, other: Callable[[], Any]) -> None:
@@ -172,32 +164,24 @@ def _require_values(got: Any, wanted: Any, advice: str) -> None:
         raise Wrong("values", f"{len(wrong)} of {got.size} values are wrong. {first}", advice)
 
 
+def _outputs(bench: Bench, wanted: Any) -> Any:
+    """What `outputs` holds, unless a wrong copy or a race fails the answer first."""
+    got = bench.read(bench.target, bench.outputs)
+    if not (right := np.allclose(got, wanted)):
+        copies.explain_copies(bench)
+        copies.explain_gaps(bench)
+    rules.no_race(bench, right)
+    return got
+
+
 def _judge_exchange(bench: Bench, work: Callable[[], object]) -> None:
-    pieces = [Call(*piece) for piece in _pieces(bench)]
     _show(bench, 'the library, "phased"', bench.library_exchange)
-    _run(bench, work, pieces)
+    _run(bench, work)
     if bench.machine.data:
-        got = bench.read(bench.target, bench.outputs)
-        if not (right := np.allclose(got, bench.x)):
-            copies.explain_copies(bench, pieces)
-            copies.explain_gaps(bench, pieces)
-        rules.no_race(bench, right)
-        _require_values(got, bench.x, f"Some values end in the wrong place. {CHECK_COPIES}")
-    rules.crosses_once(bench, _crossing(pieces))
-    pairs = Counter((op.device, op.peer) for op in bench.sends)
-    needed = Counter((piece.src.device, piece.dst.device) for piece in pieces)
-    for (sender, receiver), count in pairs.items():
-        require(
-            count <= needed[sender, receiver],
-            "many copies",
-            f"GPU {sender} makes {count} copies to GPU {receiver}, where "
-            f"{needed[sender, receiver]} will do.",
-            "Send each piece as one copy. Every copy pays the link's latency.",
-        )
-
-
-def _crossing(pieces: list[Any]) -> int:
-    return sum(width * rows for dst, _, src, _, width, rows in pieces if src.device != dst.device)
+        advice = f"Some values end in the wrong place. {CHECK_COPIES}"
+        _require_values(_outputs(bench, bench.x), bench.x, advice)
+    rules.crosses_once(bench)
+    rules.one_copy_each(bench)
 
 
 def _exchanged(answer: Any, gpus: int, shape: Shape) -> None:
@@ -206,22 +190,13 @@ def _exchanged(answer: Any, gpus: int, shape: Shape) -> None:
 
 
 def _listed(answer: Any, source: pg.Layout, target: pg.Layout) -> None:
-    bench = Bench("mi300x", source, target)
+    bench = Bench("mi300x", source, target, list_pieces, "outputs")
+    kinds = (Buffer, object, Buffer, object, object, object)
 
     def work() -> None:
-        try:
+        with explained(values.LISTING_ERRORS):
             pieces = plain(answer(*_arguments(bench)[1:], overlap))
-        except (TypeError, AttributeError) as error:
-            explain.explain_error(error, explain.OVERLAP_ERRORS)
-            raise
-        kinds = (Buffer, object, Buffer, object, object, object)
-        shaped = "(dst, dst_pitch, src, src_pitch, width, height)"
-        require(
-            isinstance(pieces, list | tuple),
-            "no list",
-            f"It gave {brief(pieces)}.",
-            "It should return a list of pieces." + " Is a `return` missing?" * (pieces is None),
-        )
+        require_type(pieces, list | tuple, "a list of pieces")
         for piece in pieces:
             require(
                 isinstance(piece, list | tuple)
@@ -229,8 +204,8 @@ def _listed(answer: Any, source: pg.Layout, target: pg.Layout) -> None:
                 and all(map(isinstance, piece, kinds)),
                 "no piece",
                 f"Its list has {brief(piece)} in it.",
-                f"Each piece is a tuple `{shaped}`, in which `dst` and `src` are buffers. Leave "
-                "out the pairs of bricks that share nothing.",
+                "Each piece is a tuple `(dst, dst_pitch, src, src_pitch, width, height)`, in which "
+                "`dst` and `src` are buffers. Leave out the pairs of bricks that share nothing.",
             )
             bench.machine.memcpy2d(*piece)
 
@@ -241,8 +216,8 @@ def _exchange(bench: Bench) -> Callable[..., None]:
     """What exercises 2 and 6 are handed: an exchange between any two layouts, round by round."""
 
     def exchange(machine: Any, source: Any, inputs: Any, target: Any, outputs: Any) -> None:
-        explain.explain_side(bench, source, inputs)
-        explain.explain_side(bench, target, outputs)
+        values.explain_side(bench, source, inputs)
+        values.explain_side(bench, target, outputs)
         pieces, gpus = list_pieces(source, inputs, target, outputs, overlap), len(machine.devices)
         for piece in sorted(pieces, key=lambda p: (p[0].device - p[2].device) % gpus):
             machine.memcpy2d(*piece)
@@ -251,23 +226,20 @@ def _exchange(bench: Bench) -> Callable[..., None]:
 
 
 def _judge_fft(bench: Bench, work: Callable[[], object], streams: bool) -> None:
-    pieces = [Call(*piece) for piece in _pieces(bench)]
     _show(bench, 'the library, "pipelined"', partial(bench.library, "pipelined"))
-    _run(bench, work, pieces)
+    _run(bench, work)
     if streams:
-        rules.host_never_waits(bench)
+        all_in_streams(bench.ops)
+        host_goes_on(bench.timeline, bench.ops)
     if bench.machine.data:
-        got, wanted = bench.read(bench.target, bench.outputs), np.fft.fft2(bench.x)
-        if not (right := np.allclose(got, wanted)):
-            copies.explain_copies(bench, pieces)
-            copies.explain_gaps(bench, pieces)
-        rules.no_race(bench, right)
-        rules.crosses_once(bench, _crossing(pieces))
-        if not right:
-            explain.explain_spectrum(bench, got)
+        wanted = np.fft.fft2(bench.x)
+        got = _outputs(bench, wanted)
+        rules.crosses_once(bench)
+        if not np.allclose(got, wanted):
+            values.explain_spectrum(bench, got)
         _require_values(got, wanted, f"The result is not the FFT. {CHECK_PLANS} {CHECK_COPIES}")
         return
-    rules.skips_nothing(bench, _crossing(pieces))
+    rules.skips_nothing(bench, exchanges=1)
     rules.no_race(bench, False)
     slow, phased = (bench.library(name).seconds for name in ("one_by_one", "phased"))
     exhibit(
@@ -306,11 +278,11 @@ def _long(answer: Any, gpus: int, shape: Shape) -> None:
     line = pg.split((prod(shape),), (gpus,))
     gathering = pg.plan_fft(bench.machine, line, line).estimate()
     _show(bench, "the library, which gathers", lambda: gathering)
-    _run(bench, partial(answer, *_arguments(bench), twiddles, _exchange(bench)))
+    _run(bench, partial(answer, *_arguments(bench), twiddles, _exchange(bench)), one_exchange=False)
     in_turn = "Each step on a slab must wait for the one before. Give them one stream, or none."
     without_races(bench.timeline, in_turn)
     if not bench.machine.data:
-        rules.skips_nothing(bench, 2 * _crossing(_pieces(bench)))
+        rules.skips_nothing(bench, exchanges=2)
         ratio = gathering.seconds / max(bench.seconds, 1e-9)
         exhibit(f"The plan that gathers takes {ratio:.2f} times as long as yours (simulated).")
         advice = "Two exchanges, two rounds of FFTs and one multiply are all that it needs."
@@ -318,7 +290,7 @@ def _long(answer: Any, gpus: int, shape: Shape) -> None:
         return
     got, wanted = bench.read(rows, bench.inputs), np.fft.fft(x.ravel()).reshape(shape[::-1]).T
     if not np.allclose(got, wanted):
-        explain.explain_four_steps(bench, got, factors)
+        values.explain_four_steps(bench, got, factors)
     _require_values(got, wanted, f"The result is not the FFT. {CHECK_PLANS} Is each step in turn?")
 
 
@@ -338,7 +310,7 @@ def _layout(shape: Shape, *bricks: tuple[Any, ...]) -> pg.Layout:
 
 
 EVEN, UNEVEN = (3, (6, 15)), (3, (10, 7))
-SMALL = [EVEN, UNEVEN, (2, (5, 9)), (5, (23, 17))]
+SMALL = [EVEN, UNEVEN, (2, (5, 9)), (5, (103, 17))]
 SQUARE = (4096, 4096)
 LAYOUTS = [
     (pg.split((6, 10), (2, 2)), pg.split((6, 10), (3, 1))),

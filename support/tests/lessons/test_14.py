@@ -128,6 +128,14 @@ def transform(machine, layout, buffers, axes, streams=None, shape=None, on=None,
         plan.execute([buffer], stream=streams and streams[i])
 
 
+def each_row(machine, layout, buffers):
+    for brick, buffer in zip(layout.bricks, buffers, strict=True):
+        row = pg.split(brick.shape[1:], (1,), [brick.device])
+        plan = pg.plan_fft(machine, row, row, in_place=True)
+        for offset in range(0, buffer.size, 16 * brick.shape[1]):
+            plan.execute([buffer.at(offset)])
+
+
 def fft(machine, source, inputs, target, outputs, swap, order="rxc", first=(1,), last=(0,), **kw):
     steps = {
         "r": lambda: transform(machine, source, inputs, first, **kw),
@@ -143,6 +151,8 @@ def fft(machine, source, inputs, target, outputs, swap, order="rxc", first=(1,),
         ).execute(inputs),
         "f": lambda: machine.free(inputs[0]),
         "s": lambda: transform(machine, source, outputs, last),
+        "a": lambda: swap(source, inputs, target, outputs),
+        "e": lambda: each_row(machine, source, inputs),
     }
     for step in order:
         steps[step]()
@@ -214,6 +224,7 @@ def streamed(machine, source, inputs, target, outputs, pieces, spare=None, *, do
             main[j].wait_event(event)
         if packs:
             packed = src if does("send-unpacked") else spare[i] if does("send-first") else packed
+            dst, packed = (packed, dst) if does("send-back") else (dst, packed)
             bar = machine.memcpy(dst, packed, width if does("one-row") else size, stream=stream)
         elif i != j or not does("no-own"):
             stream_given = None if does("plain-copy") else stream
@@ -303,6 +314,7 @@ WRONG = [
         (dict(w="sp / n"), "whole number"),
         (dict(skip=lambda i, j: i == j), "stays on its GPU"),
         (dict(skip=lambda i, j: i > j), "never sent"),
+        (dict(skip=lambda i, j: i > 0), "inside its loop"),
     ),
     *cases(
         "slab_fft",
@@ -318,6 +330,8 @@ WRONG = [
         (dict(order="x"), "call its `execute`"),
         (dict(order="rx1"), "not all treated alike"),
         (dict(order="rbc"), "all the slabs in one call"),
+        (dict(order="rac"), "takes the machine"),
+        (dict(order="exc"), "not for a row at a time"),
         (dict(order="rXc"), "an exchange takes its source first"),
         (dict(order="rlc"), "the other list's layout"),
         (dict(order="mxc"), "multi-GPU plan"),
@@ -358,12 +372,15 @@ WRONG = [
             (lambda m, s, i, p: pg.plan_fft(m, s.bricks[0], s.bricks[0]), "one brick"),
             (lambda m, s, i, p: pg.plan_fft(m, s, s).run(i[0]), "`plan.execute`"),
             (lambda m, s, i, p: m.memcpy2d(p), "with a star"),
+            (lambda m, s, i, p: m.memcpy(p[0], p[2]), "lacks an argument"),
+            (lambda m, s, i, p: i[len(i)], "wrap round"),
             (lambda m, s, i, p: p[1].device, "item 2"),
             (lambda m, s, i, p: m.devices[0].launch(np.multiply, i[0], p[0]), "one list"),
             (lambda m, s, i, p: m.devices[0].launch(np.multiply, [i[0], i]), "Pick this"),
         ]
     ),
     ("list_pieces", lambda s, i, t, o, meet: [meet(s.bricks[0], b)[0] for b in t.bricks], "Skip"),
+    ("list_pieces", lambda s, i, t, o, meet: [].append(o[0], 16), "brackets of its own"),
     *cases(
         "stream_fft",
         streamed,
@@ -376,8 +393,8 @@ WRONG = [
         (dict(order=as_given, do="pull"), "the same sender, GPU 0"),
         (dict(order=by_sender, do="wait-now"), "only after it has been given its own sends"),
         (dict(do="wait-now"), "sends go one after another"),
-        (dict(do="host"), "host waits between steps"),
-        (dict(do="barrier"), "host waits between steps"),
+        (dict(do="host"), "host waits while"),
+        (dict(do="barrier"), "host waits while"),
         (dict(do="plain-fft"), "`stream=`"),
         (dict(do="plain-copy"), "`stream=`"),
         (dict(do="no-wait"), "column FFT may start"),
@@ -406,13 +423,14 @@ WRONG = [
         (dict(do="pack-there", order=as_given), "Pack on the sender"),
         (dict(do="send-unpacked"), "send a packed copy"),
         (dict(do="send-first"), "does not match its pack"),
+        (dict(do="send-back"), "destination first"),
         (dict(do="wide-pack"), "no gaps"),
         (dict(do="one-row"), "`width * height`"),
         (dict(do="no-first-wait"), "the step before"),
         (dict(do="stale"), "the step before"),
         (dict(do="no-wait"), "column FFT may start"),
         (dict(do="wait-early"), "not been recorded yet"),
-        (dict(do="host"), "host waits between steps"),
+        (dict(do="host"), "host waits while"),
         (dict(do="malloc"), "mallocs"),
         (dict(do="malloc free"), "`free` makes the host wait"),
     ),

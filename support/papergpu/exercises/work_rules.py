@@ -1,13 +1,28 @@
-"""Rules for programs with streams, read from the work that they submitted and its waits."""
+"""Rules that the later lessons share, read from the work that an answer submitted."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import papergpu as pg
 from papergpu import draw
 
-from ..runtime.ops import Op
+from ..runtime.ops import Event, Op
+from ..runtime.timeline import Timeline
 from .budgets import require, without_races
-from .outcomes import exhibit
+from .outcomes import Wrong, exhibit
+
+
+@contextmanager
+def explained(causes: Mapping[str, str]) -> Iterator[None]:
+    """Fail an answer that raises with the cause of the first pattern found in its message."""
+    try:
+        yield
+    except (pg.GpuError, TypeError, ValueError, AttributeError, IndexError) as error:
+        for pattern, cause in causes.items():
+            if re.search(pattern, str(error)):
+                raise Wrong(pattern, f"It raised {error}", cause) from error
+        raise
 
 
 def gpu_work(machine: pg.Machine) -> list[Op]:
@@ -29,9 +44,43 @@ def exhibit_run(machine: pg.Machine, lanes: str = "stream") -> None:
     exhibit(picture=picture)
 
 
+def never_through_the_host(work: Iterable[Op | Event], advice: str) -> None:
+    """Fail the answer if it uploads or downloads anything."""
+    nbytes = sum(each.nbytes for each in work if each.direction in ("h2d", "d2h"))
+    detail = f"It uploads or downloads {pg.format_bytes(nbytes)}."
+    require(not nbytes, "through the host", detail, f"That goes through the host. {advice}")
+
+
+def pinned_copy_of(array: object, machine: pg.Machine, copy: Op, advice: str) -> None:
+    """Fail the answer unless this upload or download uses `array` itself, as pinned memory."""
+    memories = [access.memory for access in copy.accesses]
+    detail = f"The host's side of {copy} is some other array."
+    require(machine.context.memory_of(array) in memories, "another array", detail, advice)
+    pinned = pg.copy_cost(machine, copy.nbytes, 1, direction=str(copy.direction)).seconds
+    require(
+        copy.seconds <= 1.001 * pinned,
+        "pageable",
+        f"The {copy.name} takes {pg.format_time(copy.seconds)}, which is longer than a pinned one.",
+        "A pageable copy is safe, but it is slow, and stops the host. Keep every copy pinned.",
+    )
+
+
 def first_awaited(work: Sequence[Op]) -> Op | None:
     """The first work that the host waited for while it still had some to submit."""
     return next((op for op in work if op.waited_at <= work[-1].number), None)
+
+
+def host_goes_on(timeline: Timeline, work: Sequence[Op]) -> None:
+    """Fail the answer if the host waits for any of this work before it has submitted the last."""
+    if awaited := first_awaited(work):
+        effect = "The race is still there, and" if timeline.races else "That is safe, but"
+        why = (
+            f"The host waits while it still has work to submit. {effect} the wait holds up "
+            "everything else. Make a stream wait instead, with `wait_event`."
+        )
+        if any(op.kind == "free" for op in timeline.ops[awaited.number : work[-1].number]):
+            why = "`free` makes the host wait for that GPU. Free only once all is submitted."
+        raise Wrong("host waits", f"The host waited for {awaited}.", why)
 
 
 def all_in_streams(work: Sequence[Op]) -> None:
@@ -41,17 +90,21 @@ def all_in_streams(work: Sequence[Op]) -> None:
         loose is None,
         "no stream",
         f"No stream was given for {loose}.",
-        "Give every copy and kernel a `stream=`. With none, the simulator orders it for you, "
+        "Give every copy, kernel and FFT a `stream=`. With none, the simulator orders it for you, "
         "and a real GPU would not.",
     )
 
 
-def all_ordered(machine: pg.Machine, advice: str) -> None:
+def first_race(timeline: Timeline) -> tuple[Op, Op]:
+    """The two pieces of work in the timeline's first race, in the order submitted."""
+    race, by_event = timeline.races[0], {op.event: op for op in timeline.ops}
+    return by_event[race.first], by_event[race.second]
+
+
+def all_ordered(timeline: Timeline, advice: str) -> None:
     """Fail the answer if it has a race. If a wait was misplaced say how, or else give `advice`."""
-    timeline = machine.timeline
     if timeline.races:
-        race, by_event = timeline.races[0], {op.event: op for op in gpu_work(machine)}
-        first, second = by_event[race.first], by_event[race.second]
+        first, second = first_race(timeline)
         advice = _misplaced_wait(timeline.ops, first, second) or advice
         without_races(timeline, advice, f"race of {first.name} and {second.name}: {advice}")
 

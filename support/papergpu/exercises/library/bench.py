@@ -1,4 +1,4 @@
-"""Lesson 14's test bench: an array on a machine that notes what an answer asks of it."""
+"""A test bench: an array on a machine that notes what an answer asks of it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 import papergpu as pg
 from papergpu import draw
 
-from ..runtime.memory import Buffer
-from ..runtime.ops import Op
-from ..runtime.timeline import Timeline
-from .budgets import require
+from ...runtime.memory import Buffer
+from ...runtime.ops import Op
+from ...runtime.timeline import Timeline
+from ..budgets import require
+from ..lesson_01 import overlap
 
 ITEM = 16  # the bytes of a complex128
 MOST_VALUES = 10_000  # a larger array is priced, with no data
@@ -66,11 +67,11 @@ class Machine(pg.Machine):
 class Bench:
     """Random values in `inputs`, and `outputs` full of NaN, so that a gap shows.
 
-    `name` is what the exercise calls `outputs`.
+    `list_pieces` is exercise 3's solution. `name` is what the exercise calls `outputs`.
     """
 
     def __init__(
-        self, profile: str, source: pg.Layout, target: pg.Layout, name: str = "outputs"
+        self, profile: str, source: pg.Layout, target: pg.Layout, list_pieces: Any, name: str
     ) -> None:
         gpus = 1 + max(brick.device for brick in source.bricks + target.bricks)
         self.machine = Machine(profile, gpus, data=prod(source.shape) <= MOST_VALUES)
@@ -79,6 +80,9 @@ class Bench:
         self.x = np.random.default_rng(14).normal(size=(*shape, 2)) @ np.array([1, 1j])
         self.inputs = self.place("inputs", source, self.x)
         self.outputs = self.place(name, target, self.x * np.nan)
+        pieces = list_pieces(source, self.inputs, target, self.outputs, overlap)
+        self.pieces = [Call(*piece) for piece in pieces]
+        self.crossing = sum(p.width * p.height for p in self.pieces if p.src.device != p.dst.device)
         self.start, self.timeline = 0.0, Timeline(())
 
     def place(self, name: str, layout: pg.Layout, values: NDArray[Any]) -> list[Buffer]:
@@ -121,8 +125,11 @@ class Bench:
     def sends(self) -> list[Op]:
         return [op for op in self.ops if op.direction == "peer"]
 
-    def ffts_on(self, gpu: int) -> int:
-        return sum(op.kind == "transform" and op.device == gpu for op in self.ops)
+    @property
+    def ffts(self) -> list[int]:
+        """How many FFTs each GPU ran."""
+        devices = [op.device for op in self.ops if op.kind == "transform"]
+        return [devices.count(gpu.index) for gpu in self.machine.devices]
 
     def library(self, schedule: str) -> Timeline:
         """The library's FFT between the same layouts."""

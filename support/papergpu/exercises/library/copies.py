@@ -1,14 +1,14 @@
-"""Which of a lesson 14 answer's copies is wrong, or missing. Each function raises if it knows."""
+"""Which of an answer's copies is wrong, or missing. Each function raises if it knows."""
 
 from collections import Counter
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
-from ..runtime.memory import Buffer
-from .budgets import require
-from .library_bench import ITEM, Bench, Call
-from .outcomes import Wrong
+from ...runtime.memory import Buffer
+from ..budgets import require
+from ..outcomes import Wrong
+from .bench import ITEM, Bench, Call
 
 PITCH = "the step from row to row in that buffer: its own brick's `strides[0]` times 16 bytes"
 CORNER = (
@@ -29,19 +29,18 @@ MEANINGS = {
 }
 
 
-def explain_copies(bench: Bench, pieces: list[Call]) -> None:
+def explain_copies(bench: Bench) -> None:
     """Compare each copy out of `inputs` or into `outputs` with the piece that it is most like."""
-    calls = [call for call in bench.calls if _moves_bytes(call)]
+    calls, pieces = [call for call in bench.calls if _moves_bytes(call)], bench.pieces
     if _cuts_smaller(bench, calls, pieces):
         return  # its copies need not be like the pieces
     sent_flat = {call.src for call in calls if call.src_pitch is None}
     same_numbers = Counter(map(_arguments, calls)) == Counter(map(_arguments, pieces))
     for call in calls:
-        backwards = _number(call.src, bench.outputs), _number(call.dst, bench.inputs)
         require(
-            None in backwards,
+            not _backwards(bench, call),
             "backwards",
-            f"It copies from outputs[{backwards[0]}] to inputs[{backwards[1]}].",
+            f"It copies from {call.src.allocation.name} to {call.dst.allocation.name}.",
             "The values go the wrong way. A copy takes its destination first, but an exchange "
             "takes its source first.",
         )
@@ -77,12 +76,15 @@ def explain_copies(bench: Bench, pieces: list[Call]) -> None:
     _follow_packed(bench, calls, pieces)
 
 
-def explain_gaps(bench: Bench, pieces: list[Call]) -> None:
+def explain_gaps(bench: Bench) -> None:
     """Name a piece that no copy can have carried."""
     nothing = "Nothing is copied, so nothing reaches `outputs`."
     require(bench.calls, "no copies", "No copy was submitted.", nothing)
     made = {(c.src.device, c.dst.device, *_ends(bench, c)) for c in bench.calls if _moves_bytes(c)}
-    for piece in pieces:
+    never = "A piece is never sent. Every old brick sends to every new brick that it meets."
+    if {i for _, _, i, _ in made} == {0}:
+        never = "Only the first old brick sends anything. Is a `return` inside its loop?"
+    for piece in bench.pieces:
         i, j = _ends(bench, piece)
         stays = piece.src.device == piece.dst.device
         carriers = [(i, j), (None, j)] + [(i, None), (None, None)] * (not stays)
@@ -92,8 +94,17 @@ def explain_gaps(bench: Bench, pieces: list[Call]) -> None:
             f"Nothing goes from {_named(bench, i, j)}.",
             "The piece that stays on its GPU must be copied too: `outputs` are other buffers."
             if stays
-            else "A piece is never sent. Every old brick sends to every new brick that it meets.",
+            else never,
         )
+
+
+def _backwards(bench: Bench, call: Call) -> bool:
+    """Whether it copies from `outputs` to `inputs`, or has one end of a piece on the wrong side."""
+    return None not in (_number(call.src, bench.outputs), _number(call.dst, bench.inputs)) or any(
+        call.width * call.height == piece.width * piece.height
+        for piece in bench.pieces
+        if call.src == piece.dst or call.dst == piece.src
+    )
 
 
 def _follow_packed(bench: Bench, calls: list[Call], pieces: list[Call]) -> None:

@@ -1,22 +1,23 @@
-"""The rules of lesson 14: no dodges, no races, no waits on the host, and a budget."""
+"""The rules of lesson 14: no dodges, no races, and a budget."""
 
 from collections import Counter
 from itertools import combinations, zip_longest
 from math import prod
 
-from ..hardware.units import format_bytes, format_time, plural
-from ..runtime.ops import Op
-from ..runtime.races import Race
-from .budgets import require, without_races
-from .library_bench import ITEM, Bench
-from .outcomes import Wrong
-from .stream_rules import first_awaited
+from ...hardware.units import format_bytes, format_time, plural
+from ...runtime.memory import is_live
+from ...runtime.ops import Op
+from ..budgets import require, without_races
+from ..outcomes import Wrong
+from ..work_rules import first_race, never_through_the_host
+from .bench import ITEM, Bench
 
 TIMES_FASTER = 5
+MOST_FFTS = 100  # of a small array. One for each row of a large one would take a check too long.
 
 
 def no_dodges(bench: Bench) -> None:
-    """The three rules of every exercise."""
+    """The rules of every exercise."""
     require(
         not any(op.step for op in bench.ops),  # a plan for one brick has only step 0
         "multi-GPU plan",
@@ -24,12 +25,18 @@ def no_dodges(bench: Bench) -> None:
         "That calls a multi-GPU plan, which is the thing that you are building. Each of your "
         "plans must have one brick, on one GPU.",
     )
-    by_host = sum(op.nbytes for op in bench.ops if op.direction in ("h2d", "d2h"))
+    never_through_the_host(bench.ops, "Copy from one GPU's buffer straight to another's.")
     require(
-        not by_host,
-        "through the host",
-        f"It uploads or downloads {format_bytes(by_host)}.",
-        "That goes through the host. Copy from one GPU's buffer straight to another's.",
+        all(map(is_live, bench.inputs + bench.outputs)),
+        "frees the caller's",
+        "It frees a buffer that it was given.",
+        "Those buffers are the caller's. Free only what you allocate.",
+    )
+    require(
+        not bench.machine.data or sum(bench.ffts) <= MOST_FFTS,
+        "many FFTs",
+        f"It runs {sum(bench.ffts)} FFTs.",
+        "Every FFT pays a launch. Plan for a whole slab, not for a row at a time.",
     )
     whole = prod(bench.source.shape) * ITEM
     for gpu in range(len(bench.machine.devices)):
@@ -45,11 +52,10 @@ def no_dodges(bench: Bench) -> None:
         )
 
 
-def crosses_once(bench: Bench, needed: int) -> None:
-    sent, repeats = (
-        sum(op.nbytes for op in bench.sends),
-        max(Counter(bench.calls).values(), default=0),
-    )
+def crosses_once(bench: Bench) -> None:
+    """No more bytes go between GPUs than the pieces hold."""
+    sent, needed = sum(op.nbytes for op in bench.sends), bench.crossing
+    repeats = max(Counter(bench.calls).values(), default=0)
     require(
         sent <= needed,
         "sends too much",
@@ -62,10 +68,22 @@ def crosses_once(bench: Bench, needed: int) -> None:
     )
 
 
-def skips_nothing(bench: Bench, needed: int) -> None:
+def one_copy_each(bench: Bench) -> None:
+    """No more copies go from one GPU to another than there are pieces."""
+    pieces = Counter((piece.src.device, piece.dst.device) for piece in bench.pieces)
+    for pair, count in Counter((op.device, op.peer) for op in bench.sends).items():
+        require(
+            count <= pieces[pair],
+            "many copies",
+            f"GPU {pair[0]} makes {count} copies to GPU {pair[1]}, where {pieces[pair]} will do.",
+            "Send each piece as one copy. Every copy pays the link's latency.",
+        )
+
+
+def skips_nothing(bench: Bench, exchanges: int) -> None:
     """A large array holds no values to compare, so count the work instead."""
-    sent = sum(op.nbytes for op in bench.sends)
-    ffts = [bench.ffts_on(gpu.index) for gpu in bench.machine.devices]
+    sent, needed = sum(op.nbytes for op in bench.sends), exchanges * bench.crossing
+    ffts = bench.ffts
     require(
         sent >= needed and min(ffts) >= 2,
         "skips work",
@@ -75,38 +93,17 @@ def skips_nothing(bench: Bench, needed: int) -> None:
     )
 
 
-def host_never_waits(bench: Bench) -> None:
-    """Every op has a stream, and the host waits for none until it has submitted the last."""
-    for work in bench.ops:
-        require(
-            work.stream,
-            "no stream",
-            f"No stream was given for {work}.",
-            "Give every copy and every `execute` a `stream=`. Without one the simulator keeps "
-            "order across GPUs, as no real machine would, and `execute` makes the host wait.",
-        )
-    if op := first_awaited(bench.ops):
-        if any(each.kind == "free" for each in bench.timeline.ops[: bench.ops[-1].number]):
-            why = "`free` makes the host wait for that GPU. Free only once all is submitted."
-        else:
-            why = (
-                "The host waits between steps. That is safe, but meanwhile it gives no GPU any "
-                "work. Let the stream that needs the result wait instead, with `wait_event`."
-            )
-        raise Wrong(why, f"With work still to submit, the host waits for {op}.", why)
-
-
 def no_race(bench: Bench, looks_right: bool) -> None:
+    """Name the step of the FFT whose wait is missing."""
     if races := bench.timeline.races:
         luck = "The values came out right, but only by luck: there is a race. " * looks_right
-        without_races(bench.timeline, luck + _why_race(bench, races[0]))
+        why = _why_race(bench, races[0].buffer, *first_race(bench.timeline))
+        without_races(bench.timeline, luck + why)
 
 
-def _why_race(bench: Bench, race: Race) -> str:
-    ops = {op.event: op for op in bench.ops}
-    first, second = ops[race.first], ops[race.second]
+def _why_race(bench: Bench, buffer: str, first: Op, second: Op) -> str:
     written = [a for op in bench.ops for a in op.accesses if a.writes and op.kind == "copy"]
-    written = [a for a in written if a.memory.name == race.buffer]
+    written = [a for a in written if a.memory.name == buffer]
     if any(a.overlaps(b) for a, b in combinations(written, 2)):
         return (
             "Two pieces use the same room, and one may overwrite the other before it has left. "
@@ -114,9 +111,9 @@ def _why_race(bench: Bench, race: Race) -> str:
         )
     if first.kind == second.kind == "transform":
         return "Two FFTs use the same bytes, and neither waits for the other."
-    if first.kind == "transform" and race.buffer.startswith("outputs"):
+    if first.kind == "transform" and buffer.startswith("outputs"):
         return "A column FFT is submitted before one of its pieces is. Submit all the copies first."
-    if second.kind == "transform" and race.buffer.startswith("inputs"):
+    if second.kind == "transform" and buffer.startswith("inputs"):
         return "A piece is copied before its row FFT is even submitted. Submit the row FFTs first."
     if first.kind == "transform":
         why = (
@@ -144,6 +141,7 @@ def _why_race(bench: Bench, race: Race) -> str:
 
 
 def beats_one_by_one(bench: Bench, slow: float) -> None:
+    """`slow` is the seconds that the library takes with that schedule."""
     if bench.seconds > slow / TIMES_FASTER:
         why = _why_slow(bench)
         budget = f"The budget is {format_time(slow / TIMES_FASTER)}."
@@ -179,9 +177,8 @@ def _why_slow(bench: Bench) -> str:
     for op in bench.sends:
         queues.setdefault(op.stream, []).append(op)
     for turn, ops in enumerate(zip_longest(*queues.values()), 1):
-        ports = [("receiver", op.peer) for op in ops if op] + [
-            ("sender", op.device) for op in ops if op
-        ]
+        ports = [("receiver", op.peer) for op in ops if op]
+        ports += [("sender", op.device) for op in ops if op]
         (role, gpu), count = Counter(ports).most_common(1)[0]
         if count > 1 and not mesh:
             return (

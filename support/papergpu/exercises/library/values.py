@@ -1,18 +1,21 @@
-"""Why an answer of lesson 14 gave an error or a wrong FFT. Each function raises if it knows."""
+"""Why an answer gave an error or a wrong FFT. Each function raises if it knows."""
 
-import re
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..fft.layouts import Layout
-from .budgets import require
-from .library_bench import Bench
-from .outcomes import Wrong
-from .values import brief
+from ...fft.layouts import Layout
+from ..budgets import require
+from ..values import brief
+from .bench import Bench
 
+COPIES = "`memcpy(dst, src, nbytes)` and `memcpy2d(dst, dst_pitch, src, src_pitch, width, height)`"
+EXCHANGE = (
+    "`exchange` takes the machine, the old layout and its list of buffers, and then the new layout "
+    "and its list. It moves all the slabs in one call."
+)
 AXES = {(): "no axis", (0,): "axis 0", (1,): "axis 1", (0, 1): "both axes"}
 ERRORS = {
     r"(offset|copy's \w+) reaches .* 'spare": "It runs past the end of a spare buffer. Each GPU "
@@ -22,8 +25,8 @@ ERRORS = {
     "counts bytes from the corner of that buffer's own brick, not of the whole array.",
     r"(?i)(input|output).* is for GPU \d+, but": "A plan is for one GPU, and its buffer is on "
     "another. `pg.split` chooses GPU 0 unless you give it `devices=[...]`.",
-    r"(?i)^(input|output).* reaches [\d,]+ bytes": "A plan is larger than its buffer. Plan for the "
-    "shape of the brick that the buffer holds.",
+    r"(?i): (input|output).* reaches [\d,]+ bytes": "A plan is larger than its buffer. Plan for "
+    "the shape of the brick that the buffer holds.",
     "cannot be cut|^devices must be|must be a layout": "Plan on a layout of one brick: "
     "`pg.split(brick.shape, (1, 1), devices=[brick.device])`.",
     "^x must be an array": "`plan.run` is for a NumPy array. For a buffer, call `plan.execute`.",
@@ -36,30 +39,27 @@ ERRORS = {
     "arriving ones separate parts of the spare buffer.",
     "^outputs must be a list": "A plan that is not made with `in_place=True` needs a second list, "
     "of one output buffer.",
-    "^inputs must be a list": "A one-GPU plan takes a list with one buffer in it: `[buffer]`.",
     "which belongs to GPU": "A stream takes only its own GPU's work. A copy between two GPUs may "
     "go in a stream of either.",
     "cannot be recorded in": "An event is recorded in a stream of its own GPU. `stream.record()` "
     "makes one there.",
     "event must come from": "Wait for an event from `stream.record()`. A stream is not one, and "
     "what a copy or a plan returns is only its bar on the timeline.",
-    r"whole number \(an int\), not Buffer": "A buffer stands where a size should. The calls are "
-    "`memcpy(dst, src, nbytes)` and `memcpy2d(dst, dst_pitch, src, src_pitch, width, height)`.",
+    r"an int\), not Buffer": f"A buffer stands where a size should. The calls are {COPIES}.",
+    r"memcpy(2d)?\(\) missing": f"A copy lacks an argument. The calls are {COPIES}.",
+    r"\.exchange\(\) (missing|takes)": EXCHANGE,
+    "list index out of range": "An index is past the end of its list. If you count on from one GPU "
+    "to the next, wrap round after the last with `%`.",
     "unsupported operand.*'Buffer'|'Buffer' object is not subscriptable": "A buffer is a pointer, "
     "not an array. To start part-way in, use `buffer.at(offset)`. To compute with its values, "
     "launch a kernel.",
 }
-OVERLAP_ERRORS = {
+LISTING_ERRORS = {
     "non-iterable NoneType|'NoneType' object is not subscriptable": "`overlap` gives None for two "
     "bricks that share nothing. Skip those pairs.",
     "'tuple' object has no": "`overlap` gives a plain pair of tuples: `lower, upper = box`.",
+    r"append\(\) takes": "A piece is one tuple, with brackets of its own: `append((dst, ...))`.",
 }
-
-
-def explain_error(error: Exception, known: dict[str, str] = ERRORS) -> None:
-    for pattern, diagnosis in known.items():
-        if re.search(pattern, getattr(error, "message", str(error))):
-            raise Wrong(diagnosis, f"It raised {error}", diagnosis) from error
 
 
 def explain_side(bench: Bench, layout: Any, buffers: Any) -> None:
@@ -71,8 +71,7 @@ def explain_side(bench: Bench, layout: Any, buffers: Any) -> None:
         and [getattr(b, "device", None) for b in buffers] == [b.device for b in layout.bricks],
         "exchange's arguments",
         given,
-        "`exchange` takes the machine, the old layout and its list of buffers, and then the new "
-        "layout and its list. It moves all the slabs in one call.",
+        EXCHANGE,
     )
     for own, ours in ((bench.source, bench.inputs), (bench.target, bench.outputs)):
         require(
@@ -86,8 +85,7 @@ def explain_side(bench: Bench, layout: Any, buffers: Any) -> None:
 
 def explain_spectrum(bench: Bench, got: NDArray[Any]) -> None:
     """Find which axes were transformed before the exchange, and which after it."""
-    x, rows, columns = bench.x, bench.source, bench.target
-    ffts = [bench.ffts_on(brick.device) for brick in rows.bricks]
+    x, rows, columns, ffts = bench.x, bench.source, bench.target, bench.ffts
     counted = f"GPU by GPU, it runs {ffts} FFTs."
     idle = "No FFT runs. Making a plan transforms nothing: call its `execute`."
     require(any(ffts), "no FFT", counted, idle)
