@@ -50,8 +50,12 @@ def check_problem(problem: Problem) -> None:
     signal, spectrum = (target, source) if problem.inverse else (source, target)
     wanted, why = signal.shape, "A complex transform keeps the shape"
     if len(source.shape) != len(target.shape):
-        why = "A transform keeps the number of axes"
-    elif problem.real:
+        raise GpuError(
+            "rocfft_status_failure",
+            f"The source is {format_shape(source.shape)} and the target is "
+            f"{format_shape(target.shape)}, but a transform keeps the number of axes.",
+        )
+    if problem.real:
         wanted = halved(signal.shape, problem.axes[-1])
         why = f"A real transform keeps n // 2 + 1 values of axis {problem.axes[-1]}"
     if spectrum.shape != wanted:

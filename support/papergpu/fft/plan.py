@@ -145,9 +145,9 @@ class Plan(Problem):
         job = self._job(load, store, (load_data, store_data))
         if self.machine.data:
             check_host_can_hold(sum(held_bytes(self, self.work_parts)), "Executing this plan")
-        execute = partial(running.execute_in, stream) if stream else running.execute
-        all_or_nothing(self.machine, partial(execute, job, self.areas, inputs, outputs))
-        return self.estimate(load=load, store=store)
+        work = partial(running.execute, job, self.areas, inputs, outputs, stream)
+        all_or_nothing(self.machine, work)
+        return running.Unread(partial(self.estimate, load=load, store=store))
 
     def with_steps(self, steps: Iterable[Step]) -> "Plan":
         """This plan with other steps. Only their memory safety is checked, not their sense.
@@ -233,15 +233,9 @@ class Plan(Problem):
         home = self.machine.devices[self.source.bricks[0].device]
         pointers = check_pointers(self, home if self.strategy == "single" else None, load, store)
         callbacks = None if data is None else bind_callbacks(self, pointers, *data)
-        steps, moves = steps_with_pointers(self.steps, pointers), self.machine.data
-        return Job(
-            self,
-            steps,
-            self.work_parts,
-            self.schedule,
-            tuple(pointers),
-            callbacks if moves else None,
-        )
+        callbacks = callbacks if self.machine.data else None  # checked, but no byte is to move
+        steps = steps_with_pointers(self.steps, pointers)
+        return Job(self, steps, self.work_parts, self.schedule, tuple(pointers), callbacks)
 
     def __repr__(self) -> str:
         steps = plural(len(self.steps), "step")

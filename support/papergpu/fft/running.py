@@ -1,6 +1,6 @@
 """The three ways to use a plan: price it, execute it on buffers, or run it on an array."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -44,6 +44,19 @@ def estimate(job: Job, capacity_bytes: Sequence[int]) -> Timeline:
     return timeline
 
 
+class Unread(Timeline):
+    """A timeline that is worked out when it is first read. Most callers of `execute` never do."""
+
+    def __init__(self, work: Callable[[], Timeline]) -> None:
+        self.work = work
+
+    def __getattr__(self, name: str) -> Any:  # Python asks only for what is missing
+        if "work" not in vars(self):
+            raise AttributeError(f"A timeline has no attribute {name!r}.")
+        self.__dict__ = vars(self.work())
+        return getattr(self, name)
+
+
 def _rehearse(job: Job, places: Places, capacity_bytes: Sequence[int] = ()) -> Timeline:
     scheduler = Scheduler(capacity_bytes)
     start = scheduler.submit(Op("start", "marker", None))
@@ -51,30 +64,21 @@ def _rehearse(job: Job, places: Places, capacity_bytes: Sequence[int] = ()) -> T
     return scheduler.timeline
 
 
-def execute(job: Job, areas: WorkAreas, inputs: Buffers, outputs: Buffers) -> None:
-    attached = areas.attached()
-    work = attached or areas.allocate()
-    places = _places(job, inputs, outputs, work)
-    _run_and_wait(_safe_in(places, job), areas.machine, places)
-    _free(areas.machine, [] if attached else list(work.values()))
-
-
-def execute_in(
-    stream: Stream, job: Job, areas: WorkAreas, inputs: Buffers, outputs: Buffers
+def execute(
+    job: Job, areas: WorkAreas, inputs: Buffers, outputs: Buffers, stream: Stream | None
 ) -> None:
-    """Every step waits for the stream's earlier work, and its later work for every step."""
     attached, machine = areas.attached(), areas.machine
     work = attached or areas.allocate()
     places = _places(job, inputs, outputs, work)
-    job, start = _safe_in(places, job), stream.submit(Op("start", "marker", stream.device))
-    with _dropped_on_failure(stream.scheduler, start):
-        submit_steps(stream.scheduler, job, places, start)
-        steps = tuple(range(start.number, len(machine.timeline.ops)))
-        end = stream.submit(Op("end", "marker", stream.device, after=steps)).end
-    for device, area in ({} if attached else work).items():  # a free would make the host wait
-        stream.scheduler.call_at(
-            end, partial(machine.devices[device].release, area.allocation, end)
-        )
+    job, borrowed = _safe_in(places, job), [] if attached else list(work.values())
+    if stream is None:
+        _run_and_wait(job, machine, places)
+        _free(machine, borrowed)
+        return
+    end = _run_in(stream, job, places)
+    for area in borrowed:  # a free would make the host wait
+        release = partial(machine.devices[area.device].release, area.allocation, end)
+        stream.scheduler.call_at(end, release)
 
 
 def run(job: Job, areas: WorkAreas, x: NDArray[Any], sizes: list[tuple[int, int]]) -> NDArray[Any]:
@@ -93,6 +97,15 @@ def run(job: Job, areas: WorkAreas, x: NDArray[Any], sizes: list[tuple[int, int]
     _copy_bricks(job, machine, "output", output, outputs)
     _free(machine, buffers + ([] if attached else list(work.values())))
     return output
+
+
+def _run_in(stream: Stream, job: Job, places: Places) -> float:
+    """Every step waits for the stream's earlier work, and its later work for every step."""
+    scheduler, start = stream.scheduler, stream.submit(Op("start", "marker", stream.device))
+    with _dropped_on_failure(scheduler, start):
+        submit_steps(scheduler, job, places, start)
+        steps = tuple(range(start.number, len(scheduler.timeline.ops)))
+        return stream.submit(Op("end", "marker", stream.device, after=steps)).end
 
 
 def _run_and_wait(job: Job, machine: Machine, places: Places) -> None:
