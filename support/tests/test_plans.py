@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import FrozenInstanceError, replace
 
 import numpy as np
@@ -142,6 +143,8 @@ def test_bad_arguments_are_named(machine):
     square = pg.split((8, 8), (2, 1))
     with refused("rocfft_status_failure", "must be 8x5"):
         pg.plan_fft(machine, square, square, real=True)
+    with refused("rocfft_status_failure", "8x8 and the target is 8, but"):
+        pg.plan_fft(machine, square, pg.split((8,), (1,)), real=True)
     with refused("hipErrorInvalidDevice", "device 7"):
         pg.plan_fft(machine, square, pg.split((8, 8), (1, 2), devices=[0, 7]))
     with refused("rocfft_status_failure", "In place"):
@@ -169,7 +172,9 @@ def test_execute_works_on_the_callers_buffers(machine):
         plan.execute(buffers[::-1])
     with refused("hipErrorIllegalAddress", "reaches"):
         plan.execute([buffers[0].at(16), *buffers[1:]])
-    plan.execute(buffers)
+    timeline = plan.execute(buffers)
+    assert pickle.loads(pickle.dumps(timeline)).events == timeline.events == plan.estimate().events
+    assert not hasattr(timeline, "second")
     parts = [machine.download(buffer, complex, (8, 2, 8)) for buffer in buffers]
     assert np.allclose(np.concatenate(parts, axis=1), np.fft.fftn(x))
 

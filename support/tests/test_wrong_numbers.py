@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -192,3 +193,53 @@ def test_utf16_records_are_all_read_and_saved_in_one_encoding(tmp_path, ascii_li
     pg.save_records(path, {"y": "b"})
     assert pg.load_records(path) == records | {"y": "b"}
     assert len(path.read_text(encoding="utf-8").splitlines()) == len(records) + 1
+
+
+LOOPS = [
+    "lambda a: a * k",
+    "lambda a: np.array([value * k for value in a])",
+    "lambda a: times(a)",
+    "partial(times, depth=2)",
+    "lambda a, k=k: a * k",
+]
+
+
+@pytest.mark.parametrize("kernel", LOOPS)
+@pytest.mark.parametrize("scope", ["if True:", "def program():"], ids=["cell", "function"])
+@pytest.mark.parametrize("stream", ["stream", "None"])
+def test_a_waiting_kernel_keeps_the_variables_of_its_launch(machine, kernel, scope, stream):
+    """As a real launch copies its arguments. Python alone would give 5 * 5 * 5."""
+    gpu = machine.devices[0]
+    names = dict(np=np, partial=partial, gpu=gpu, buffer=gpu.malloc(8), stream=gpu.stream())
+    machine.upload(names["buffer"], [1.0], stream=names["stream"])
+    lines = [
+        scope,
+        "def times(a, depth=1): return times(a, depth - 1) if depth else a * k",
+        f"for k in (2, 3, 5): gpu.launch({kernel}, buffer, stream={stream})",
+    ]
+    exec("\n    ".join(lines), names)
+    names.get("program", int)()
+    assert machine.download(names["buffer"]) == [30]
+
+
+def test_a_waiting_kernel_can_still_count_its_calls(machine):
+    def counted(values):
+        nonlocal calls
+        calls += 1
+        return values
+
+    calls, gpu = 0, machine.devices[0]
+    for _ in range(3):
+        gpu.launch(counted, gpu.malloc(8), stream=gpu.null_stream)
+    machine.synchronize()
+    assert calls == 3
+
+
+def test_a_waiting_plan_keeps_the_callback_and_the_data_of_its_call(machine):
+    plan, gpu, data = pg.plan_fft(machine, LINE, LINE, in_place=True), machine.devices[0], [None]
+    load = pg.function_pointer(lambda buffer, offset, data: level * data[offset], gpu)
+    buffers = {level: gpu.malloc(128) for level in (1, 2)}
+    for level, buffer in buffers.items():
+        data[0] = np.full(8, 10.0 * level)
+        plan.execute([buffer], load=load, load_data=data, stream=gpu.null_stream)
+    assert [machine.download(buffer, complex)[0] for buffer in buffers.values()] == [80, 320]

@@ -6,13 +6,14 @@ import hashlib
 import inspect
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from ..runtime.captures import assigns_outside, code_blocks
 from .guard import guard
 
 LIBRARIES = {"numpy", "scipy", *sys.stdlib_module_names} - {"__main__"}
@@ -132,15 +133,14 @@ def _freeze_function(function: FunctionType, seen: list[object], done: dict[int,
     cells = tuple(CellType() for _ in code.co_freevars)
     frozen = done[id(function)] = FunctionType(code, names, function.__name__, None, cells)
     seen.append(function.__name__)
-    for block in _code_blocks(code):
+    for block in code_blocks(code):
         constants = [c for c in block.co_consts if not isinstance(c, CodeType)]
         _freeze(constants, "a constant", seen, done)
         seen.append((block.co_code, block.co_names, block.co_varnames, block.co_exceptiontable))
         for step in dis.get_instructions(block):
             if step.opname == "IMPORT_NAME" and step.argval.split(".")[0] not in LIBRARIES:
                 raise TypeError(f"The callback imports {step.argval!r}, which cannot be frozen.")
-            outside = step.opname == "STORE_DEREF" and step.argval in code.co_freevars
-            if outside or step.opname == "STORE_GLOBAL":
+            if assigns_outside(step, code):
                 raise TypeError(f"The callback assigns to {step.argval!r}. {CHANGES}")
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval not in names:
                 if step.argval in old:
@@ -158,13 +158,6 @@ def _freeze_function(function: FunctionType, seen: list[object], done: dict[int,
     frozen.__defaults__ = _freeze(function.__defaults__, "a default argument", seen, done)
     frozen.__kwdefaults__ = _freeze(function.__kwdefaults__, "a default argument", seen, done)
     return frozen
-
-
-def _code_blocks(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_blocks(constant)
 
 
 def _undefined(name: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..runtime.captures import as_launched
 from ..runtime.copies import copy_op, flat
 from ..runtime.errors import warn
 from ..runtime.machine import Machine
@@ -53,7 +54,8 @@ class Unread(Timeline):
     def __getattr__(self, name: str) -> Any:  # Python asks only for what is missing
         if "work" not in vars(self):
             raise AttributeError(f"A timeline has no attribute {name!r}.")
-        self.__dict__ = vars(self.work())
+        vars(self).update(vars(self.work()))
+        del self.work
         return getattr(self, name)
 
 
@@ -101,6 +103,9 @@ def run(job: Job, areas: WorkAreas, x: NDArray[Any], sizes: list[tuple[int, int]
 
 def _run_in(stream: Stream, job: Job, places: Places) -> float:
     """Every step waits for the stream's earlier work, and its later work for every step."""
+    if job.callbacks:  # they run later, but as they are now
+        now = {role: (as_launched(f, {}), list(data)) for role, (f, data) in job.callbacks.items()}
+        job = replace(job, callbacks=now)
     scheduler, start = stream.scheduler, stream.submit(Op("start", "marker", stream.device))
     with _dropped_on_failure(scheduler, start):
         submit_steps(scheduler, job, places, start)

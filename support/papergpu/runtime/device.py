@@ -10,7 +10,7 @@ from ..arguments import true_or_false, whole_number
 from ..hardware.units import format_bytes
 from .context import ALIGNMENT, Context, round_up
 from .errors import GpuError
-from .launches import checked_arrays, launch_op
+from .launches import checked_arrays, submit_launch
 from .memory import Allocation, Buffer, access_to, as_buffer, check_buffer
 from .ops import Event, Op
 from .streams import Stream, StreamEvent, check_stream
@@ -109,8 +109,7 @@ class Device:
         """
         check_stream(stream, self.context.scheduler, {self.index}, "The kernel")
         inputs, output = checked_arrays(kernel, src, dst, dtype, out_dtype, count, out_count)
-        op = launch_op(self.context, self.index, kernel, inputs, output)
-        return self.context.submit(op, stream).event
+        return submit_launch(self.context, self.index, kernel, inputs, output, stream)
 
     def stream(self, blocking: bool = True) -> Stream:
         """A new stream. A `blocking` one and the null stream wait for each other's earlier work.

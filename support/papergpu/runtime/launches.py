@@ -1,6 +1,7 @@
 """A kernel launch, checked and made into an op."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,24 @@ from numpy.typing import NDArray
 
 from ..arguments import number_type, whole_number
 from ..hardware.units import plural
+from .captures import as_launched
 from .context import Context
 from .costs import kernel_seconds
 from .memory import Buffer, access_to, as_buffer, bytes_of, check_buffer, warn_if_misaligned
-from .ops import Op
+from .ops import Event, Op
+from .streams import Stream
 
 Array = tuple[Buffer, np.dtype[Any], int]  # a buffer, read as so many values of a type
 
 
-def launch_op(
-    context: Context, device: int, kernel: Callable[..., Any], inputs: list[Array], output: Array
-) -> Op:
+def submit_launch(
+    context: Context,
+    device: int,
+    kernel: Callable[..., Any],
+    inputs: list[Array],
+    output: Array,
+    stream: Stream | None,
+) -> Event:
     name = getattr(kernel, "__name__", "kernel")
     sizes = [(buffer, dtype.itemsize * count) for buffer, dtype, count in (*inputs, output)]
     for buffer, dtype, count in (*inputs, output):
@@ -35,12 +43,15 @@ def launch_op(
     if context.data:
         *op.sources, written = (bytes_of(buffer, size) for buffer, size in sizes)
 
-        def move(*sources: NDArray[np.uint8]) -> None:
+        def move(kernel: Callable[..., Any], *sources: NDArray[np.uint8]) -> None:
             values = [raw.view(dtype) for raw, (_, dtype, _) in zip(sources, inputs, strict=True)]
             written.view(output[1])[:] = _result(name, kernel, values, *output[1:])
 
-        op.move = move
-    return op
+        op.move = partial(move, kernel)
+    context.submit(op, stream)
+    if op.move:  # it has yet to run
+        op.move = partial(move, as_launched(kernel, {}))
+    return op.event
 
 
 def _result(
