@@ -227,7 +227,9 @@ def table_of_selene() -> str:
 def work_memory() -> str:
     rows = [row for row in pg.measurements("h100/fft-test.csv") if row["work_bytes"]]
     right = sum(0.9 < fft_plan(row).work_bytes[0] / row["work_bytes"] < 1.1 for row in rows)
-    return f"cuFFT took work memory for {len(rows)} FFTs here; the model has {right} within 10%."
+    return (
+        f"Of {len(rows)} measured FFTs that took work memory, the model is within 10% for {right}."
+    )
 
 
 def page(found: list[Comparison]) -> str:
