@@ -58,7 +58,7 @@ def run_progress(args: argparse.Namespace) -> int:
 
 def run_grade(args: argparse.Namespace) -> int:
     csv = args.csv and located(args.csv)
-    if csv and csv.exists() and not (args.overwrite and csv.is_file()):
+    if csv and csv.is_file() and not args.overwrite:
         raise FileExistsError(f"{args.csv} exists. Choose another name, or add --overwrite.")
     if csv:
         folders.require_savable(csv.parent, [csv.name])  # now, and not after minutes of grading

@@ -61,6 +61,7 @@ def room(tmp_path_factory):
     shutil.make_archive(room / "forger", "zip", room, "forger")
     shutil.rmtree(room / "forger")
     (room / "bo.7z").touch()
+    shutil.copy(FIRST, room / "cy.ipynb")
     (room / "007.zip").write_bytes(b"cut short")
     return room
 
@@ -70,7 +71,7 @@ def test_a_class_is_graded_afresh_and_left_as_it_was(room, tmp_path):
     said = command("grade", room, "--csv", tmp_path / "marks.csv", "--jobs", 2)
     rows = read_csv(tmp_path / "marks.csv")
     assert list(rows[0])[:5] == ["learner", "lesson", "exercise", "status", "message"]
-    assert [(row["lesson"], row["exercise"]) for row in rows] == [("00", n) for n in NAMES] * 8
+    assert [(row["lesson"], row["exercise"]) for row in rows] == [("00", n) for n in NAMES] * 9
     statuses, messages = {}, {}
     for row in rows:
         statuses.setdefault(row["learner"], []).append(row["status"])
@@ -80,6 +81,7 @@ def test_a_class_is_graded_afresh_and_left_as_it_was(room, tmp_path):
         "forger": ["wrong", "not attempted", "not attempted"],
         "copier": ["wrong", "error", "wrong"],
         "bo.7z": ["error"] * 3,
+        "cy.ipynb": ["error"] * 3,
         "'=1+1": ["not attempted"] * 3,
         "'007": ["error"] * 3,
         "damaged": ["error"] * 3,
@@ -87,8 +89,9 @@ def test_a_class_is_graded_afresh_and_left_as_it_was(room, tmp_path):
     }
     assert "own solution" in messages["copier"][0] and "SyntaxError" in messages["copier"][1]
     assert "mine.ipynb" in messages["renamed"][0] and "damaged" in messages["damaged"][0]
-    assert "[8/8] " in said and f"1 × 00 copy_seconds: {messages['forger'][0][:50]}" in said
-    assert said.split("Least solved")[1].splitlines()[1] == "   0 of 8  00 double_on_gpu_1"
+    assert "[9/9] " in said and f"1 × 00 copy_seconds: {messages['forger'][0][:50]}" in said
+    assert said.split("Least solved")[1].splitlines()[1] == "   0 of 9  00 double_on_gpu_1"
+    assert said.count("is damaged") == 1 and f"1 × 00: {FIRST.name} is damaged" in said
     assert files_in(room) == before
 
 
@@ -97,6 +100,12 @@ def test_the_quick_view_runs_nothing_and_has_a_line_for_each_learner(room):
     assert lines["Zoé"].split()[1:] == ["2/3", "00", "double_on_gpu_1"]
     assert lines["damaged"].split()[1] == "!" and "cannot be read as a .zip" in lines["007"]
     assert "0 of 3" in command("progress", room / "forger.zip")
+
+
+def test_a_learners_old_copies_do_not_make_their_folder_a_class(tmp_path):
+    hand_in(tmp_path / "ann", PASSED, passes_per_send=RATIO)
+    hand_in(tmp_path / "ann" / "before-update")
+    assert "1 of 3" in command("progress", tmp_path / "ann")
 
 
 @pytest.mark.slow
@@ -216,6 +225,7 @@ def test_it_refuses_before_it_runs_anything(room, tmp_path, capsys):
         ([room, "--csv", tmp_path / "marks.csv"], "--overwrite"),
         ([room, "--csv", tmp_path / "marks.csv" / "x.csv"], "is a file"),
         ([room, "--csv", tmp_path / "locked.csv", "--overwrite"], "read-only"),
+        ([room, "--csv", tmp_path], "is a folder"),
         ([room, "--lesson", "99"], "no lesson 99"),
         ([room, "--lessons", tmp_path], "No notebook in"),
         ([room, "--jobs", "0"], "at least 1"),

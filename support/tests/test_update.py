@@ -187,15 +187,25 @@ def test_a_stub_that_now_makes_more_still_does(course):
     assert course.run()["total"] == 12
 
 
-def test_an_editor_that_drops_the_stamp_and_the_ids_loses_no_answer(course):
+def test_an_editor_that_drops_the_stamp_ids_and_outputs_loses_no_answer(course):
     course.work(stub_g="g = 3")
     notebook = json.loads((course.folder / NAME).read_bytes())
     notebook["metadata"] = {}
     for each in notebook["cells"]:
         del each["id"]
-    (course.folder / NAME).write_text(json.dumps(notebook), encoding="utf-8-sig")
+    notebook["cells"].append({"cell_type": "code", "source": "mine = 1", "outputs": None})
+    (course.folder / NAME).write_text(json.dumps(notebook), encoding="utf-8")
     sources = course.updated()
-    assert sources[sources.index("exercises.g.check(g)") - 1] == "g = 3"
+    assert sources[sources.index("exercises.g.check(g)") - 1] == "g = 3" and "mine = 1" in sources
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_notebook_in_an_encoding_that_jupyterlab_refuses_is_named_and_mended(course, encoding):
+    course.work(stub_g="g = 3  # é")
+    path = course.folder / NAME
+    path.write_text(path.read_text(encoding="utf-8"), encoding=encoding)
+    assert f"not plain UTF-8:\n  {NAME}" in course.start()
+    assert course.updated(OLD) == [c.source.replace("g = ...", "g = 3  # é") for c in OLD]
 
 
 def test_removed_damaged_and_edited_files_are_all_kept(course):

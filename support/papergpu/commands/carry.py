@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Set
-from typing import Any
 
 from ..exercises import cells
 from ..exercises.cells import Cell, Notebook, code, names, tagged
@@ -103,12 +102,13 @@ def _position(row: list[Cell], cell: Cell) -> int:
 
 def _unrun(cell: Cell) -> Cell:
     """A learner's cell with its outputs, but not looking as if Python remembered it."""
-    copy: dict[str, Any] = {**cell, "metadata": {**cell["metadata"], "tags": []}}
+    copy: Cell = {**cell, "metadata": {**cell["metadata"], "tags": []}}
     if cell["cell_type"] == "code":
-        copy["execution_count"] = None
+        copy["execution_count"], outputs = None, cell.get("outputs")
         copy["outputs"] = [
             {**output, "execution_count": None} if "execution_count" in output else output
-            for output in cell.get("outputs", [])
+            for output in (outputs if isinstance(outputs, list) else ())
+            if isinstance(output, dict)
         ]
     return copy
 

@@ -1,6 +1,7 @@
 """A learner's copy of the course: making it, saying how it differs from ours, and updating it."""
 
 import itertools
+import json
 import os
 import shutil
 import textwrap
@@ -21,6 +22,7 @@ HEADINGS = {  # each state that is worth a word: what is said without --update, 
     "ours": ("We changed these, and you did not", "Updated"),
     "both": ("We both changed these", "Updated, with your work carried over"),
     "clash": ("We both changed these", "Updated, and your edits are only in the old file"),
+    "recoded": ("JupyterLab cannot open these, as they are not plain UTF-8", "Saved as UTF-8"),
     "damaged": ("These cannot be read", "Could not be read, so replaced"),
     "gone": ("No longer part of the course", "No longer part of the course, so put away"),
 }
@@ -56,6 +58,8 @@ def state_of(name: str, source: Path, folder: Path, record: Fingerprint) -> str:
         mine = editions.of_file(path)
     except (OSError, ValueError):
         return "damaged"
+    if notebook and json.detect_encoding(path.read_bytes()) != "utf-8":
+        return "recoded"
     if editions.alike(mine, ours):
         return "same"
     given = editions.given(cells.read(path), name, ours, record) if notebook else record
@@ -114,7 +118,7 @@ def _content(name: str, source: Path, folder: Path, state: str, record: Fingerpr
     if not name.endswith(".ipynb"):
         return (source / name).read_bytes()
     new = unrun(source / name)
-    if state in ("ours", "both"):
+    if state in ("ours", "both", "recoded"):
         mine = cells.read(folder / name)
         carry(mine, editions.given(mine, name, editions.of_notebook(new), record), new)
     return cells.to_bytes(new)

@@ -54,7 +54,7 @@ def require_savable(folder: Path, names: Collection[str]) -> None:
         require_writable(parent)
     for path in filter(os.path.lexists, paths):
         if not path.is_file():
-            raise FileExistsError(f"{path} is in the way of a file of that name. Rename it.")
+            raise FileExistsError(f"{path} is a folder or a broken link, where a file is needed.")
         if not (path.stat().st_mode & 0o222 and os.access(path, os.R_OK | os.W_OK)):
             raise PermissionError(f"{path} is read-only or unreadable. Change that, or rename it.")
 

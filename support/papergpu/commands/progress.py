@@ -12,16 +12,15 @@ def report(path: Path) -> str:
     if path.is_file():
         return str(_handed_in(path))
     own = overview(path)
-    learners = {} if own.lessons else handins.learners_in(path)
-    if not learners:
-        return str(own)
     found: dict[str, Overview | str] = {}
-    for name, handin in learners.items():
+    for name, handin in handins.learners_in(path).items():
         try:
             found[printable(name)] = _handed_in(handin)
         except (OSError, ValueError) as error:
             found[printable(name)] = printable(reason(error))
-    return _table(found)
+    # A class's folder may hold a stray notebook, and a learner's may hold old copies.
+    others = sum(isinstance(each, Overview) and bool(each.lessons) for each in found.values())
+    return _table(found) if found and (others > len(own.lessons) or not own.lessons) else str(own)
 
 
 def _handed_in(handin: Path) -> Overview:

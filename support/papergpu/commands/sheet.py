@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import astuple, dataclass, fields
 
 from ..hardware.units import plural
@@ -45,14 +45,27 @@ def tally(rows: list[Row]) -> str:
     return ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
 
 
+def _commonest(rows: list[Row]) -> list[str]:
+    """How many learners got each message. An error that several exercises share is listed once."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.lesson, row.message, row.exercise if row.status == "wrong" else ""].append(row)
+    counts = Counter({key: len({row.learner for row in same}) for key, same in alike.items()})
+    lines = []
+    for key, count in counts.most_common(MOST_LISTED):
+        lesson, message, _ = key
+        first, *others = {row.exercise for row in alike[key]}
+        where = lesson if others else f"{lesson} {first}"
+        lines.append(f"{count:4} × {where}: {printable(message)[:200]}")
+    return lines
+
+
 def summary(rows: list[Row]) -> str:
     learners = len({row.learner for row in rows})
     lines = [f"\n{plural(learners, 'learner')}: {tally(rows)}"]
     for status, heading in (("wrong", "Commonest mistakes"), ("error", "Errors")):
-        counts = Counter((r.lesson, r.exercise, r.message) for r in rows if r.status == status)
-        lines += [f"\n{heading}"] * bool(counts)
-        for (lesson, exercise, message), count in counts.most_common(MOST_LISTED):
-            lines.append(f"{count:4} × {lesson} {exercise}: {printable(message)[:200]}")
+        listed = _commonest([row for row in rows if row.status == status])
+        lines += [f"\n{heading}", *listed] if listed else []
     begun = {row.lesson for row in rows if row.status in ("passed", "wrong")}
     passes = {(row.lesson, row.exercise): 0 for row in rows if row.lesson in begun}
     for row in rows:
