@@ -14,9 +14,19 @@ from numpy.typing import NDArray
 T = TypeVar("T")
 
 
+def slip(value: Any) -> str:
+    """The likely way out, where `value` stands for one whole number, stream or event."""
+    if isinstance(value, list | tuple):
+        return " Give just one: pick it out by index, or loop over them."
+    if isinstance(value, float | np.floating):
+        return " `/` always gives a float; `//` does not."
+    return " Call it, with `()`." * callable(value)
+
+
 def true_or_false(name: str, value: Any) -> bool:
     if np.iterable(value) or value not in (True, False, None):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
+        by_name = " Give a stream by name: `stream=...`." * (type(value).__name__ == "Stream")
+        raise TypeError(f"{name} must be True or False, not {value!r}.{by_name}")
     return bool(value)
 
 
@@ -32,7 +42,7 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
     except TypeError:
         number = None
     if number is None or isinstance(value, bool):
-        raise TypeError(f"{name} must be a whole number (an int), not {value!r}.")
+        raise TypeError(f"{name} must be a whole number (an int), not {value!r}.{slip(value)}")
     if number < least:
         raise ValueError(f"{name} must be {least} or more, not {number}.")
     return number

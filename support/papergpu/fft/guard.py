@@ -29,6 +29,7 @@ class Guarded(np.ndarray[Any, Any]):
                         f"The callback used offset {low if low < 0 else high} of {self.label}, "
                         f"which has offsets 0 to {len(self) - 1}. Offsets count elements from the "
                         "start of this brick's own buffer, padding included.",
+                        kind="outside data" if self.label == "data" else "outside an array",
                     )
         return key
 

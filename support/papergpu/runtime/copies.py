@@ -141,6 +141,7 @@ def _checked_access(context: Context, name: str, side: Side, width: int, rows: R
             f"{what} reaches {used.end - start:,} bytes ({slices}{height - 1:,} pitches of "
             f"{pitch:,}, then {width:,}), but the array has {side.nbytes:,}. Widths and pitches "
             "are in bytes.",
+            kind="past the end",
         )
     if writes and not (side.flags.writeable or stand_in):
         raise ValueError("dst is a read-only array. Copy into a writeable one, as from np.empty.")

@@ -9,6 +9,8 @@ from itertools import takewhile
 class GpuError(RuntimeError):
     """Something that a real library would refuse. `status` is that library's name for it.
 
+    `kind` tells apart the mistakes that share a status, and is "" where there is no need.
+
     >>> try:
     ...     pg.Machine("h100").malloc(100 * pg.GiB)
     ... except pg.GpuError as error:
@@ -16,9 +18,9 @@ class GpuError(RuntimeError):
     hipErrorOutOfMemory
     """
 
-    def __init__(self, status: str, message: str) -> None:
+    def __init__(self, status: str, message: str, kind: str = "") -> None:
         super().__init__(status, message)
-        self.status, self.message = status, message
+        self.status, self.message, self.kind = status, message, kind
 
     def __str__(self) -> str:
         return f"{self.status}: {self.message}"

@@ -143,6 +143,7 @@ def check_buffer(
             status,
             f"{what} is for GPU {device}, but {block} is in another GPU's memory. "
             f"Use a buffer allocated on GPU {device}, and copy any data there first.",
+            kind="another GPU",
         )
     _check_size(buffer, nbytes, status, what)
 
@@ -162,4 +163,5 @@ def _check_size(buffer: Buffer, nbytes: int, status: str, what: str) -> None:
             status,
             f"{what} reaches {buffer.offset + nbytes:,} bytes into {buffer.allocation}, which "
             f"has {buffer.allocation.size:,}. Allocate more, or use less.",
+            kind="past the end",
         )

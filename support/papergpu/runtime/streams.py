@@ -1,5 +1,6 @@
 """Streams and events, by HIP's and CUDA's rules and with CuPy's names."""
 
+from ..arguments import slip
 from .errors import GpuError
 from .ops import Op
 from .scheduler import Scheduler
@@ -96,6 +97,7 @@ class Stream:
         if not isinstance(event, StreamEvent):
             raise TypeError(
                 f"event must come from stream.record() or gpu.event(), but it is {event!r}."
+                + slip(event)
             )
         if event.scheduler is not self.scheduler:
             raise ValueError("That event belongs to another Machine than this stream.")
@@ -112,6 +114,7 @@ def check_stream(stream: object, scheduler: Scheduler, devices: set[int], what: 
     if not isinstance(stream, Stream):
         raise TypeError(
             f"stream must come from gpu.stream() or be gpu.null_stream, not {stream!r}."
+            + slip(stream)
         )
     if stream.scheduler is not scheduler:
         raise ValueError(f"{what} was given {stream.name}, which belongs to another Machine.")
