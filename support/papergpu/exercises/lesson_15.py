@@ -10,8 +10,8 @@ import numpy as np
 import papergpu as pg
 from papergpu import draw
 
+from ..fft.callbacks import offsets_reversed
 from . import solver_rules as rules
-from .any_order import offsets_reversed
 from .budgets import require, within_memory, within_time
 from .checker import Exercise
 from .outcomes import Wrong, exhibit

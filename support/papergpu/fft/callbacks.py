@@ -2,8 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, is_dataclass
 from math import prod
 from types import SimpleNamespace
@@ -32,6 +33,7 @@ ADVICE = {
     "only .* arrays can be converted": "offset is an array. Use NumPy arrays and functions with "
     "it, not lists or the math module.",
 }
+_backwards = ContextVar("backwards", default=False)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,20 @@ def function_pointer(function: Callable[..., Any], device: Device) -> FunctionPo
     if not callable(function):
         raise TypeError(f"pg.function_pointer takes a function, not {function!r}.")
     return FunctionPointer(function, device, as_device(device).context.new_address(0))
+
+
+@contextmanager
+def offsets_reversed() -> Iterator[None]:
+    """Callbacks that run within this get their offsets last first. A GPU promises no order."""
+    token = _backwards.set(True)
+    try:
+        yield
+    finally:
+        _backwards.reset(token)
+
+
+def _in_turn(values: Any) -> Any:
+    return values[::-1] if _backwards.get() else values
 
 
 def check_signature(role: str, function: Callable[..., Any]) -> None:
@@ -122,7 +138,8 @@ def _call(
     try:
         with ExitStack() as undo:
             guarded = _guarded(data, lambda array: _guard(array, "data", region, offsets), undo)
-            return function(_guard(flat, "buffer", region, offsets), offsets, *value, guarded)
+            buffer = _guard(flat, "buffer", region, offsets)
+            return function(buffer, *map(_in_turn, (offsets, *value)), guarded)
     except (ValueError, TypeError, IndexError) as error:
         advice = next((text for sign, text in ADVICE.items() if re.search(sign, str(error))), None)
         if data is None and "'NoneType'" in str(error):
@@ -142,7 +159,7 @@ def call_load(function: Callable[..., Any], flat: Any, region: Region, data: Any
             f"A load callback must return one value per offset, shape ({count},), but it "
             f"returned {got}. The simplest is: return buffer[offset]"
         )
-    return np.asarray(result).reshape(region.shape)
+    return np.asarray(_in_turn(result)).reshape(region.shape)
 
 
 def call_store(

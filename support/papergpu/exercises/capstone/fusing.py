@@ -7,7 +7,7 @@ import numpy as np
 
 import papergpu as pg
 
-from ..any_order import offsets_reversed
+from ...fft.callbacks import offsets_reversed
 from ..budgets import require
 from ..checker import Exercise
 from ..outcomes import Wrong
