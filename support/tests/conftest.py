@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,3 +21,15 @@ settings.load_profile("seeded")
 @pytest.fixture
 def machine():
     return pg.Machine("mi300x", devices=4)
+
+
+@pytest.fixture
+def unwatched(monkeypatch):
+    """For checks whose answers all end: watching the time would nearly double it."""
+    monkeypatch.setattr("papergpu.exercises.outcomes.time_limit", nullcontext)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """For checks of an answer that never ends."""
+    monkeypatch.setattr("papergpu.exercises.limits.LEAST_SECONDS", 0.05)

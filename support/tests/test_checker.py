@@ -6,6 +6,7 @@ import re
 import sys
 import time
 import tracemalloc
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,8 @@ import numpy as np
 import pytest
 
 import papergpu as pg
-from papergpu.exercises import Exercise, Lesson, exhibit, limits, plain, require
+from papergpu.exercises import Exercise, Lesson, exhibit, plain, require
+from papergpu.fft.callbacks import offsets_reversed
 
 HINTS = ("First <hint>.", "Second hint.")
 
@@ -26,11 +28,6 @@ def defined(source):
     names = {"np": np, "itertools": itertools, "time": time}
     exec(source, names)
     return names["f"]
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(limits, "LEAST_SECONDS", 0.05)
 
 
 @pytest.fixture
@@ -110,6 +107,21 @@ def test_a_pass_keeps_its_detail_and_the_picture_reuses_the_run(shown):
     assert "has not passed" in shown[1]
 
 
+def test_any_callback_can_be_given_its_offsets_last_first(machine):
+    def store(buffer, offset, value, data):
+        data.append(offset.tolist())
+        buffer[offset] = value
+
+    line, seen = pg.split((3,), (1,)), []
+    load = pg.jit(lambda buffer, offset, data: buffer[offset] * offset)
+    plan = pg.plan_fft(machine, line, line, load=load, store=pg.jit(store))
+    for order in (offsets_reversed(), nullcontext()):
+        with order:
+            output = plan.run([5, 6, 7], store_data=[seen]).output
+        assert np.allclose(output, np.fft.fft([0, 6, 14]))
+    assert seen == [[2, 1, 0], [0, 1, 2]]
+
+
 def test_a_picture_is_limited_too(shown, impatient, capsys):
     task = exercise(picture=lambda answer: f"It is {answer(0)}.")
     assert task.check(defined("def f(n):\n while n == 0: print(n)\n return 2 * n")).passed
@@ -165,10 +177,46 @@ def test_an_answer_that_never_ends_is_stopped(impatient, body):
     finally:
         sys.settrace(before)
     assert "does not seem to end" in feedback.message
+    assert feedback.fault == "never ends"
 
 
 def test_an_iterator_that_never_ends_is_cut_off():
-    assert "never end" in exercise().check(itertools.count).detail
+    assert "never end" in exercise().check(itertools.count).message
+
+
+@pytest.mark.parametrize(
+    "guess", [itertools.count(), map(int, "a"), (n for n in itertools.count() if n < 0)]
+)
+def test_a_prediction_that_cannot_be_read_is_wrong(impatient, guess):
+    assert "could not be read" in exercise([1, 2], cases=[()]).check(guess).message
+
+
+def test_a_prediction_that_is_an_iterator_is_read_once(shown):
+    task = exercise([0, 1], picture=str)
+    assert task.check(iter([0, 1])).passed
+    assert task.check([0, 1], picture=False).passed
+    assert shown == ["[0, 1]"]
+
+
+def test_a_number_too_long_to_print_is_described():
+    assert "about 5,001 digits" in exercise().check(lambda n: 10**5000).detail
+
+
+def test_a_known_mistake_is_run_once_and_only_until_it_differs():
+    ran = []
+    task = exercise(mistakes=[("Thrice.", lambda n: ran.append(n) or 3 * n)])
+    assert not task.check(lambda n: 6).passed
+    assert ran == [10]
+    assert task.check(lambda n: 3 * n).message == "Thrice."
+    assert ran == [10, 3]
+
+
+def test_the_cases_end_at_a_first_failure_that_explains_itself():
+    ran = []
+    task = exercise(mistakes=[("Always.", lambda n: len(n))])
+    assert "divides by zero" in task.check(lambda n: ran.append(n) or n / 0).message
+    assert ran == [3]
+    assert task.check(lambda n: len(n)).message == "Always."
 
 
 def test_an_honest_answer_on_a_slow_or_busy_computer_is_not_stopped(monkeypatch):
@@ -258,6 +306,16 @@ def test_an_authors_slips_are_errors():
         exercise(cases=[3, 10])
     with pytest.raises(ValueError, match="two hints"):
         Exercise("f", 1, "ab", "why")
+    with pytest.raises(ValueError, match="two hints"):
+        Exercise("f", 1, None, "why")
+    with pytest.raises(ValueError, match="Python name"):
+        Exercise(None, 1, HINTS, "why")
+    with pytest.raises(ValueError, match="list of pairs"):
+        exercise(mistakes=[(abs, "The wrong way round.")])
+    with pytest.raises(TypeError, match="list of Exercise"):
+        Lesson(50, exercise())
+    with pytest.raises(TypeError, match="number must be"):
+        Lesson("50", [exercise()])
     with pytest.raises(ValueError, match="name of its own"):
         Lesson(50, [exercise(), exercise()])
     with pytest.raises(AttributeError, match="This lesson has: f"):

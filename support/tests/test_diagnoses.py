@@ -50,6 +50,20 @@ def too_far(n, pitch=8):
     machine.memcpy2d(machine.malloc(n), pitch, np.zeros(64), 8, 8, 2)
 
 
+def fails_later(n):
+    device = gpu()
+    device.launch(lambda values: {}[n], device.malloc(n), stream=device.stream())
+    device.synchronize()
+
+
+def planned(load=None, data=None, areas=None):
+    line = pg.split((4, 4), (2, 1))
+    plan = pg.plan_fft(pg.Machine("mi300x", devices=2), line, line, load=load and pg.jit(load))
+    if areas:
+        plan.set_work_areas(areas)
+    return plan.run(np.ones((4, 4)), **({"load_data": [data] * 2} if load else {}))
+
+
 NAMED = [
     (SECONDS, lambda s, r: 2 * s / r, "always 2 times too large"),
     (SECONDS, lambda s, r: s / r / 8, "8 times too small. Is it bytes"),
@@ -108,6 +122,17 @@ NAMED = [
     (COPY, too_far, "past the end"),
     (COPY, lambda n: too_far(64, pitch=4), "pitch is less"),
     (COPY, lambda n: gpu().malloc(2**50), "more memory"),
+    (COPY, lambda n: gpu().malloc(...), "`...` is still"),
+    (COPY, lambda n: planned(lambda b, o, d: d[o], np.ones(2)), "past the end of its `data`"),
+    (COPY, lambda n: planned(lambda b, o, d: b[o + 1]), "outside its buffer"),
+    (COPY, lambda n: planned(areas=[None, None]), "is None, but the plan needs"),
+    (COPY, lambda n: gpu().malloc((n,)), "by index"),
+    (COPY, lambda n: gpu().stream().wait_event(gpu().event), "Call it, with `()`"),
+    (COPY, lambda n: pg.Machine().memcpy(X, X, n, gpu().stream()), "stream by name"),
+    (COPY, lambda n: gpu().malloc(n).device.stream(), "`machine.devices[number]`"),
+    (COPY, lambda n: pg.plan_fft(n, n, n, stream=n), "stream when it runs"),
+    (COPY, lambda n: [].append(n, n), "`list.append` is called with"),
+    (COPY, fails_later, "key that is not there"),
 ]
 
 
@@ -116,6 +141,12 @@ def test_the_mistake_is_named(task, answer, words):
     feedback = task.check(answer)
     assert (feedback.status, feedback.named) == ("wrong", True)
     assert words in feedback.message
+
+
+def test_a_refusal_by_the_simulator_is_its_own_diagnosis_and_is_said_once():
+    feedback = COPY.check(lambda n: pg.jit(n))
+    assert (feedback.named, feedback.message[:23]) == (True, "pg.jit takes a function")
+    assert "It raised TypeError.\n" in feedback.detail
 
 
 def test_where_nothing_is_known_it_says_what_differs():

@@ -147,6 +147,8 @@ def test_the_overview_says_where_to_go_on(tmp_path):
     assert repr(overview()).endswith("1 of 1\nEvery exercise has passed.")
     with pytest.raises(NotADirectoryError, match="nowhere"):
         overview("nowhere")
+    with pytest.raises(NotADirectoryError, match="None is not a folder"):
+        overview(None)
 
 
 @pytest.mark.skipif(sys.platform == "emscripten", reason="Pyodide starts no processes")

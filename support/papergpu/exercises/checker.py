@@ -1,7 +1,7 @@
 """An exercise judges an answer by what it does, beside the solution and the known mistakes."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
@@ -25,8 +25,6 @@ from .values import brief, first_difference, in_order, kind_of, plain, same
 # What the learner has done since Python started. What came before is in their saved notebook.
 LATEST: WeakKeyDictionary["Exercise", str] = WeakKeyDictionary()
 HINTS_SEEN: WeakKeyDictionary["Exercise", int] = WeakKeyDictionary()
-
-KNOWN: WeakKeyDictionary["Exercise", dict[int, list[Any]]] = WeakKeyDictionary()
 
 
 class Interrupted(KeyboardInterrupt):
@@ -80,28 +78,33 @@ class Exercise:
     any_order: bool = False
 
     def __post_init__(self) -> None:
-        if not self.name.isidentifier():
+        if not isinstance(self.name, str) or not self.name.isidentifier():
             raise ValueError(f"An exercise's name must be a Python name, not {self.name!r}.")
-        if isinstance(self.hints, str) or len(self.hints) != 2:
-            raise ValueError(f"Exercise {self.name} needs two hints, not {self.hints!r}.")
-        if not self.cases or not all(isinstance(case, tuple) for case in self.cases):
-            raise ValueError(f"Exercise {self.name} needs cases that are tuples, such as [(1,)].")
+        needs = f"Exercise {self.name} needs"
+        if not _is_pair(self.hints) or not all(isinstance(hint, str) for hint in self.hints):
+            raise ValueError(f"{needs} two hints, not {self.hints!r}.")
+        if not _list_of(self.cases, lambda case: isinstance(case, tuple)) or not self.cases:
+            raise ValueError(f"{needs} cases that are tuples, in a list such as [(1,)].")
+        if not _list_of(self.mistakes, lambda pair: _is_pair(pair) and isinstance(pair[0], str)):
+            raise ValueError(f"{needs} mistakes as a list of pairs: (diagnosis, wrong answer).")
 
-    def check(self, answer: Any) -> Feedback:
-        """Judge a function (not its result) or a value: passed, not attempted, or the mistake."""
+    def check(self, answer: Any, *, picture: bool = True) -> Feedback:
+        """Judge a function (not its result) or a value: passed, not attempted, or the mistake.
+
+        In a notebook the answer is drawn above the verdict, unless `picture` is false.
+        """
         try:
-            feedback, shown = self._judge(answer)
+            # A prediction may be an iterator, which can fail, or never end, and is read only once.
+            read = run(self._plain, answer, (), False, 0.0)
+            feedback, shown = self._judge(read.value)
             LATEST[self] = feedback.status
-            if shown and shown.fault not in (NEVER_ENDS, NOT_WRITTEN):
-                own = partial(self.picture, self._plain(answer)) if self.picture else None
-                if (picture := own if shown.picture is None else shown.picture) is not None:
-                    pictures.show(picture, feedback.passed, self._solved[1])
+            if picture and shown and shown.fault not in (NEVER_ENDS, NOT_WRITTEN):
+                own = partial(self.picture, read.value) if self.picture else None
+                if (drawing := own if shown.picture is None else shown.picture) is not None:
+                    pictures.show(drawing, feedback.passed, self._solved[1])
         except KeyboardInterrupt:
             raise Interrupted from None
-        if feedback.passed:
-            return feedback
-        hints = [(f"Hint {n}", Feedback("note", hint)) for n, hint in enumerate(self.hints, 1)]
-        return replace(feedback, folds=(*hints, ("Solution", self.solution())))
+        return feedback if feedback.passed else replace(feedback, folds=self._folds)
 
     def hint(self) -> Feedback:
         """The next of two hints. The second comes with the first."""
@@ -128,13 +131,20 @@ class Exercise:
         parts = self.answer if isinstance(self.answer, list | tuple) else [self.answer]
         return plain(answer, whole=not any(isinstance(part, float | dict) for part in parts))
 
+    def _run(self, answer: Any, case: tuple[Any, ...], solution_seconds: float | None) -> Run:
+        each = run(self.observe, self._plain(answer), case, self.keeps_input, solution_seconds)
+        return replace(each, value=in_order(each.value)) if self.any_order else each
+
     def _runs(self, answer: Any, solution_seconds: float | None) -> Iterator[Run]:
         for case in self.cases:
-            each = run(self.observe, self._plain(answer), case, self.keeps_input, solution_seconds)
-            each.value = in_order(each.value) if self.any_order else each.value
-            yield each
+            yield (each := self._run(answer, case, solution_seconds))
             if each.fault == NEVER_ENDS:
                 return
+
+    @cached_property
+    def _folds(self) -> tuple[tuple[str, Feedback], ...]:
+        hints = [(f"Hint {n}", Feedback("note", hint)) for n, hint in enumerate(self.hints, 1)]
+        return (*hints, ("Solution", self.solution()))
 
     @cached_property
     def _solved(self) -> tuple[list[Any], float]:
@@ -148,24 +158,41 @@ class Exercise:
                 )
         return [each.value for each in runs], max(each.seconds for each in runs)
 
-    def _known(self, answer: Any) -> list[Any]:
-        """The outcomes of the given code or of a known mistake, worked out once."""
-        kept = KNOWN.setdefault(self, {})
-        if id(answer) not in kept:
-            kept[id(answer)] = [each.value for each in self._runs(answer, None)]
-        return kept[id(answer)]
+    @cached_property
+    def _kept(self) -> dict[tuple[int, int], Any]:
+        return {}
+
+    def _known(self, answer: Any, case: int) -> Any:
+        """The outcome of the given code or of a known mistake in one case, worked out once."""
+        if (key := (id(answer), case)) not in self._kept:
+            self._kept[key] = self._run(answer, self.cases[case], None).value
+        return self._kept[key]
+
+    def _does_as(self, known: Any, got: list[Any], first: int) -> bool:
+        """Whether the outcomes are the known answer's. A failing case rules most out at once."""
+        return len(got) == len(self.cases) and all(
+            same(got[i], self._known(known, i), self.tolerance) for i in (first, *range(len(got)))
+        )
 
     def _judge(self, answer: Any) -> tuple[Feedback, Run | None]:
         """The verdict, and the run that it speaks of."""
         blank = Feedback("not attempted", "Write your answer above, run its cell, then this one.")
         if is_blank(answer):
             return blank, None
+        if isinstance(answer, Failure):
+            message = f"Its values could not be read. {answer.diagnosis}".strip()
+            detail = _without_repeat(answer.detail, answer.diagnosis)
+            return Feedback("wrong", message, detail, named=True, fault=answer.fault), None
         if callable(answer) != callable(self.answer):
             kind = kind_of(self.answer) + ", passed without calling it" * callable(self.answer)
             message = f"The answer should be {kind}, not {kind_of(answer)}."
             return Feedback("wrong", message, named=True), None
         wanted, seconds = self._solved
-        runs = list(self._runs(answer, seconds))
+        runs = []
+        for each in self._runs(answer, seconds):
+            runs.append(each)
+            if self._settled(runs):
+                break
         if all(each.fault == NOT_WRITTEN for each in runs):
             return blank, None
         got = [each.value for each in runs]
@@ -175,11 +202,11 @@ class Exercise:
             return Feedback("passed", self.why, _lines(shown.detail, _printed(shown))), shown
         first = failing[-1] if runs[-1].fault == NEVER_ENDS else failing[0]
         detail = self._describe(self.cases[first], runs[first], wanted[first])
-        as_given = self.given is not None and same(got, self._known(self.given), self.tolerance)
+        as_given = self.given is not None and self._does_as(self.given, got, first)
         if as_given and self._untouched(answer, got):
             return Feedback("not attempted", "This is still the given code.", detail), runs[first]
+        own = got[first].diagnosis if isinstance(got[first], Failure) else ""
         if as_given:
-            own = got[first].diagnosis if isinstance(got[first], Failure) else ""
             diagnosis = f"It still fails as the given code did. {own}".strip()
         else:
             diagnosis = next(filter(None, self._diagnoses(got, failing, first)), "")
@@ -190,13 +217,25 @@ class Exercise:
             case = self._describe(self.cases[first_wrong], runs[first_wrong], wanted[first_wrong])
             message = f"{message} An earlier case ends, but is wrong too. {clue}".strip()
             detail = _lines(detail, case)
-        return Feedback("wrong", message, detail, named=bool(diagnosis)), runs[first]
+        detail = _without_repeat(detail, own) if own in message else detail
+        fault = runs[first].fault or ""
+        return Feedback("wrong", message, detail, bool(diagnosis), fault=fault), runs[first]
+
+    def _settled(self, runs: list[Run]) -> bool:
+        """Whether the last run is the first to fail, and no later case could say more of why."""
+        *before, last = (each.value for each in runs)
+        if not isinstance(last, Failure) or not last.diagnosis or last.fault == NOT_WRITTEN:
+            return False
+        known = [self.given] * (self.given is not None) + [answer for _, answer in self.mistakes]
+        return same(before, self._solved[0][: len(before)], self.tolerance) and not any(
+            same(last, self._known(answer, len(before)), self.tolerance) for answer in known
+        )
 
     def _untouched(self, answer: Any, got: list[Any]) -> bool:
         """The same code, failing with the same figures: what it calls may have been repaired."""
         details = [
             [value.detail for value in values if isinstance(value, Failure)]
-            for values in (got, self._known(self.given))
+            for values in (got, [self._known(self.given, i) for i in range(len(got))])
         ]
         return fingerprint(answer) == fingerprint(self.given) and details[0] == details[1]
 
@@ -204,7 +243,7 @@ class Exercise:
         """From the most particular to the most general. Each may be empty."""
         wanted, tolerance = self._solved[0], self.tolerance
         for diagnosis, mistake in self.mistakes:
-            if same(got, self._known(mistake), tolerance):
+            if self._does_as(mistake, got, first):
                 yield diagnosis
         cases = [self._named(case) for case in self.cases[: len(got)]]
         if isinstance(got[first], Failure):
@@ -258,6 +297,19 @@ class Exercise:
 
     def __repr__(self) -> str:
         return f"Exercise({self.name}: {self.status})"
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2
+
+
+def _list_of(values: Any, holds: Callable[[Any], bool]) -> bool:
+    return isinstance(values, Collection) and all(map(holds, values))
+
+
+def _without_repeat(detail: str, diagnosis: str) -> str:
+    """A refusal is its own diagnosis, and need not be said twice."""
+    return detail.replace(f": {diagnosis}", ".", 1) if diagnosis else detail
 
 
 def _printed(shown: Run) -> str:

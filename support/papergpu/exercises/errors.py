@@ -1,15 +1,37 @@
 """What lies behind the errors that answers often raise."""
 
+import linecache
 import re
+import traceback
+
+from ..runtime.errors import GpuError, UseAfterFree
 
 MODULES = {"np": "import numpy as np", "pg": "import papergpu as pg"} | {
     name: f"import {name}" for name in ("math", "itertools", "functools", "collections", "re")
 }
-# The first pattern that matches "ErrorType: message" wins. {0} and {1} are its groups.
+MOST_CHARACTERS = 1000  # of an error's message
+FREED = "It uses a buffer that has been freed. Free it only after its last use."
+FULL = "It asks for more memory than the GPU has left."
+# By a GpuError's kind, or else its status. Its own message gives the figures.
+GPU_CAUSES = {
+    "another GPU": "A buffer is on one GPU, and the work that uses it on another.",
+    "past the end": "It goes past the end of a buffer or an array. Check each size, offset and "
+    "pitch: all are in bytes.",
+    "outside data": "A callback reads past the end of its `data`. Offsets run through the whole "
+    "brick, so data that is shorter, such as one row, needs an index of its own.",
+    "outside an array": "A callback reaches outside its buffer. Offsets count elements.",
+    "hipErrorInvalidPitchValue": "A pitch is less than the width. Both are counted in bytes.",
+    "hipErrorInvalidDevice": "It names a GPU that the machine lacks. GPUs are numbered from 0.",
+    "hipErrorInvalidHandle": "A stream or an event belongs to one GPU, and this is another's.",
+    "hipErrorOutOfMemory": FULL,
+    "HIPFFT_ALLOC_FAILED": FULL,
+    "rocfft_status_invalid_work_buffer": "A work area is smaller than the plan needs on that GPU.",
+}
+# Python's and NumPy's errors have only their words. The first pattern that matches
+# "ErrorType: message" wins, and {0} and {1} are its groups.
 CAUSES = (
     ("^SystemExit", "It calls `sys.exit()`, which ends a whole program. Use `return`."),
     ("^RecursionError", "A function calls itself, and never stops. Did you reuse a name?"),
-    (r"(?i)^(?!Index).*\bellipsis\b", "A `...` is still standing where a value is needed."),
     ("^NotImplementedError", "One of its branches is not written yet."),
     (
         r"^UnboundLocalError.*'(\w+)'",
@@ -20,48 +42,23 @@ CAUSES = (
         "Python does not know `{0}`. Check its spelling against the function's arguments. If it "
         "comes from another cell, run that cell: a restart forgets every name.",
     ),
-    # The simulator's own messages give the figures. These say what kind of mistake it is.
-    ("after its free", "It uses a buffer that has been freed. Free it only after its last use."),
-    ("in another GPU's memory", "A buffer is on one GPU, and the work that uses it on another."),
-    ("belongs to another Machine", "It uses something left from an earlier cell's machine."),
-    ("hipErrorInvalidPitchValue", "A pitch is less than the width. Both are counted in bytes."),
-    ("hipErrorInvalidDevice", "It names a GPU that the machine lacks. GPUs are numbered from 0."),
-    ("hipErrorInvalidHandle", "A stream or an event belongs to one GPU, and this is another's."),
-    ("stream must come from", "That is not a stream. Make one with `gpu.stream()`."),
-    ("event must come from", "That is not a stream's event. `stream.record()` returns one."),
-    ("made with data=False", "It reads values, but this run is only priced, so there are none."),
-    ("OutOfMemory|ALLOC_FAILED", "It asks for more memory than the GPU has left."),
-    ("invalid_work_buffer", "A work area is smaller than the plan needs on that GPU."),
-    ("Give one work area per device", "A plan takes a list of work areas, one for each GPU."),
-    ("must be a list of 1 buffer", "A plan on one GPU takes one buffer, in a list: `[buffer]`."),
-    (r"size must be a whole number.*, not [(\[]", "A size is one number. Pick it out by index."),
-    ("sees one element at a time", "It uses the whole `buffer`. Take only `buffer[offset]`."),
-    (r"A (load|store) callback takes", "A {0} callback needs the arguments listed below."),
-    ("offset is flat, and values", "An array in the callback lacks one value for each offset."),
-    ("pg.jit takes a function", "A callback is a function that you write, with `def` or `lambda`."),
-    (r"with (load|store)_data=", "The {0} callback got no `data`. Pass it as `{0}_data=[...]`."),
-    (r"(\w+_data) must be a list", "`{0}` is a list with one entry for each brick, even for one."),
     (
-        r"The callback used offset \d+ of data",
-        "A callback reads past the end of its `data`. Offsets run through the whole brick, so "
-        "data that is shorter, such as one row, needs an index of its own.",
-    ),
-    ("The callback used offset", "A callback reaches outside its buffer. Offsets count elements."),
-    (
-        r"^GpuError.* (reaches|needs) [\d,]+ bytes",
-        "It goes past the end of a buffer or an array. Check each size, offset and pitch: all are "
-        "in bytes.",
+        r": (\w+\.\w+)\(\) (takes .* given|missing \d+ required|got multiple values)",
+        "`{0}` is called with arguments that do not match its definition. `help` lists them.",
     ),
     (
         r"(\w+|<lambda>)\(\) (takes .* given|missing \d+ required|got multiple values)",
         "`{0}` is called with arguments that do not match its definition. Compare the two, and "
         "keep the stub's `def` line as it was given.",
     ),
+    (
+        r"plan_fft\(\) got an unexpected keyword argument 'stream'",
+        "A plan gets its stream when it runs: `plan.execute(..., stream=...)`.",
+    ),
     (r"unexpected keyword argument '(\w+)'", "The function that it calls has no argument `{0}`."),
     (
         r"'(numpy\.)?float\d*' object cannot be interpreted|indices must be integers.*float|"
-        r"^TypeError: slice indices|whole number.*, not (np\.float\d+\()?-?\d+\.\d|"
-        r"non-int of type '(numpy\.)?float",
+        r"^TypeError: slice indices|non-int of type '(numpy\.)?float",
         "Something that must be a whole number is not. `/` always gives a float; `//` does not.",
     ),
     (
@@ -69,7 +66,7 @@ CAUSES = (
         "An index is not a whole number. `/` always gives floats; `//` does not.",
     ),
     (
-        "^(Type|Attribute)Error.*('NoneType'|non-iterable NoneType|not None\\b)",
+        "^(Type|Attribute)Error.*('NoneType'|non-iterable NoneType)",
         "Something is None where a value is needed. A function with no `return` gives None, as do "
         "`sort` and `append`, and an argument may be None too.",
     ),
@@ -120,6 +117,10 @@ CAUSES = (
         "It uses a function where its result is needed. Call it, with `()`.",
     ),
     (
+        "'int' object has no attribute '(stream|event|launch|malloc|free)'",
+        "That is a GPU's number, as `.device` is. The GPU itself is `machine.devices[number]`.",
+    ),
+    (
         r"'([\w.]+)' (?:object )?has no attribute '(\w+)'",
         "`{0}` has no `.{1}`. Check the spelling, and that this is the thing that you meant.",
     ),
@@ -139,10 +140,27 @@ CAUSES = (
 
 def diagnose_error(error: BaseException) -> str:
     """The mistake that this error shows, or "" if we cannot tell."""
+    if isinstance(error, UseAfterFree):
+        return FREED
+    if isinstance(error, GpuError):
+        if error.__cause__:  # a kernel failed in a stream, and a later call reports it
+            return diagnose_error(error.__cause__)
+        return GPU_CAUSES.get(error.kind or error.status, error.message)
     if isinstance(error, NameError) and error.name in MODULES:
         return f"`{error.name}` is not imported. Put `{MODULES[error.name]}` above your answer."
-    said = f"{type(error).__name__}: {error}"[:1000]
+    said = f"{type(error).__name__}: {error}"[:MOST_CHARACTERS]
+    if "ellipsis" in said.lower() and not isinstance(error, IndexError):  # Python's name for it
+        return "A `...` is still standing where a value is needed."
+    if _is_refusal(error):
+        return str(error)[:MOST_CHARACTERS]
     for pattern, cause in CAUSES:
         if found := re.search(pattern, said):
             return cause.format(*filter(None, found.groups()))
     return ""
+
+
+def _is_refusal(error: BaseException) -> bool:
+    """Whether our own code raised it on purpose. Then it names the argument and the way out."""
+    frame, number = list(traceback.walk_tb(error.__traceback__))[-1]
+    ours = str(frame.f_globals.get("__name__")).startswith("papergpu.")
+    return ours and linecache.getline(frame.f_code.co_filename, number).split()[:1] == ["raise"]

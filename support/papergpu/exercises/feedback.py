@@ -26,6 +26,7 @@ class Feedback:
     detail: str = ""  # shown as code
     named: bool = False  # whether the message says what the mistake was
     folds: tuple[tuple[str, "Feedback"], ...] = ()  # in HTML only, each inside the one before
+    fault: str = ""  # if the case shown gave no value: the broken rule's label, or "never ends"
 
     @property
     def passed(self) -> bool:

@@ -121,12 +121,7 @@ def _piece_by_piece(answer: Any, slabs: list[Any]) -> Any:
 
 
 def _exchanged(answer: Any, slabs: list[Any]) -> Any:
-    try:
-        return _piece_by_piece(lambda watched, _: answer(watched), slabs)
-    except ValueError as error:
-        advice = "`np.split` needs equal pieces. `np.array_split` copes with uneven ones."
-        require("equal division" not in str(error), "np.split", f"NumPy says: {error}.", advice)
-        raise
+    return _piece_by_piece(lambda watched, _: answer(watched), slabs)
 
 
 def _misshapen(got: Any, wanted: Any, slabs: list[Any]) -> str | None:

@@ -1,7 +1,9 @@
 """One lesson's exercises, as a notebook uses them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+from ..arguments import whole_number
 from .checker import LATEST, Exercise
 from .feedback import Feedback
 from .progress import running_notebook
@@ -15,9 +17,12 @@ class Lesson:
     ✓ Passed. 1 + 1 is 2.
     """
 
-    def __init__(self, number: int, exercises: Sequence[Exercise]) -> None:
-        self._number, self._exercises = number, {e.name: e for e in exercises}
-        if len(self._exercises) < len(exercises) or "progress" in self._exercises:
+    def __init__(self, number: int, exercises: Iterable[Exercise]) -> None:
+        listed: list[Any] = list(exercises) if isinstance(exercises, Iterable) else [None]
+        if not all(isinstance(each, Exercise) for each in listed):
+            raise TypeError(f"exercises must be a list of Exercise, not {exercises!r}.")
+        self._number, self._exercises = whole_number("number", number), {e.name: e for e in listed}
+        if len(self._exercises) < len(listed) or "progress" in self._exercises:
             raise ValueError("Each exercise needs a name of its own, and not `progress`.")
         vars(self).update(self._exercises)
 

@@ -13,14 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.errors import GpuError, UseAfterFree
+from ..runtime.errors import GpuError
 from ..runtime.timeline import Timeline
-from .errors import diagnose_error
+from .errors import MOST_CHARACTERS, diagnose_error
 from .limits import Stopped, is_learners, print_limit, time_limit
 from .values import plain, same
 
 NEVER_ENDS, NOT_WRITTEN = "never ends", "NotImplementedError"
-MOST_CHARACTERS = 1000  # of an error's message
 
 
 class Wrong(Exception):
@@ -115,8 +114,8 @@ def _failure(error: BaseException) -> Failure:
         detail = "It was stopped, after running far longer than the solution does."
         return Failure(NEVER_ENDS, detail, advice, _learners_line(error))
     fault, said = type(error).__name__, str(error)[:MOST_CHARACTERS]
-    if isinstance(error, GpuError):  # a use after free is another mistake, with the same status
-        fault = error.status + " after a free" * isinstance(error, UseAfterFree)
+    if isinstance(error, GpuError):
+        fault += f" {error.status} {error.kind}"
     else:
         if isinstance(error, TypeError | ValueError | AttributeError):  # each has many causes
             fault += " ".join(["", *re.findall(r"(?<!\S)[A-Za-z]+(?!\S)", said)[:3]])

@@ -64,7 +64,7 @@ def overview(folder: str | os.PathLike[str] = ".") -> Overview:
     ...     overview(empty)
     There are no lessons in this folder.
     """
-    if not Path(folder).is_dir():
+    if not isinstance(folder, str | os.PathLike) or not Path(folder).is_dir():
         raise NotADirectoryError(f"{folder} is not a folder. Name the one with your lessons.")
     best = {
         saved.number: saved

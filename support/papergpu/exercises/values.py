@@ -1,5 +1,6 @@
 """What a value means, whether two mean the same, and how to show one briefly."""
 
+import math
 import reprlib
 from collections import deque
 from collections.abc import Iterator, MappingView
@@ -26,7 +27,7 @@ def plain(value: Any, whole: bool = False) -> Any:
     if isinstance(value, range | Iterator | MappingView | deque):
         value = list(islice(value, MOST_ITEMS + 1))  # type: ignore[arg-type]
         if len(value) > MOST_ITEMS:
-            raise OverflowError(f"the values never end, or number over {MOST_ITEMS:,}")
+            raise OverflowError(f"The values never end, or number over {MOST_ITEMS:,}.")
     if type(value) in (list, tuple):
         return type(value)(plain(item, whole) for item in value)
     if type(value) is dict:
@@ -143,6 +144,8 @@ class _Brief(reprlib.Repr):
                 return f"<array of shape {value.shape}>"
             value = value.tolist()
         value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, int) and abs(value) > 10**40:  # Python will not print the longest
+            return f"<a number of about {math.log10(abs(value)) + 1:,.0f} digits>"
         if isinstance(value, complex) or (isinstance(value, float) and value % 1):
             return f"{value:.7g}"
         return str(getattr(value, "__name__", "")) or super().repr1(value, level)

@@ -81,8 +81,8 @@ def runs(count):
 WRONG = [
     ("window_rows", lambda b, o, d: (b.reshape(-1, len(d)) * d).ravel(), "every offset, in order"),
     ("window_rows", lambda b, o, d: b[o] * np.resize(d, len(o)), "every offset, in order"),
-    ("window_rows", lambda b, o, d: b * d[o % len(d)], "whole `buffer`"),
-    ("window_rows", lambda b, o, d: b[o] * d, "one value for each offset"),
+    ("window_rows", lambda b, o, d: b * d[o % len(d)], "one element at a time"),
+    ("window_rows", lambda b, o, d: b[o] * d, "values must match it"),
     ("window_rows", windows_in_place, "only reads"),
     ("keep_low", lambda b, o, v, d: np.where(o % d[0] < d[1], v, 0), "returns nothing"),
     ("keep_low", storing(lambda o, v, n, k: (v.reshape(-1, n) * (o[:n] < k)).ravel()), "in order"),

@@ -64,7 +64,11 @@ WRONG = [
     ("loads_once", a_test_with(np.zeros_like), "twice differs from once"),
     ("loads_once", a_test_with(np.negative, wrap=pg.jit), "plain function"),
     ("loads_once", a_test_with(np.negative, compare=np.isclose), "`np.allclose` gives one"),
-    ("loads_once", lambda run: run(lambda b, o: b[o], np.ones((4, 4, 4))), "arguments listed"),
+    (
+        "loads_once",
+        lambda run: run(lambda b, o: b[o], np.ones((4, 4, 4))),
+        "callback takes",
+    ),
     (
         "global_index",
         lambda o, b: (b.lower[0] + o // b.strides[0], b.lower[1] + o % b.shape[1]),
