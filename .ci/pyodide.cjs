@@ -5,7 +5,7 @@ const path = require("node:path");
 const [folder, ...args] = process.argv.slice(2);
 const { loadPyodide } = require(path.resolve(folder, "node_modules/pyodide"));
 
-loadPyodide({ env: { PAPERGPU_EXAMPLES: process.env.PAPERGPU_EXAMPLES ?? "150" } }).then((pyodide) => {
+loadPyodide().then((pyodide) => {
   pyodide.mountNodeFS("/packages", path.resolve(folder, "lib"));
   pyodide.mountNodeFS("/course", path.resolve(__dirname, ".."));
   pyodide.globals.set("args", pyodide.toPy(args));

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from nbclient import NotebookClient
+
+from papergpu.commands import kernel
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
@@ -19,10 +20,11 @@ def measure(path: Path) -> tuple[float, float]:
     notebook = formats.read(path, as_version=4)
     notebook.cells.append(formats.v4.new_code_cell(PEAK))
     start = time.perf_counter()
-    client = NotebookClient(notebook, timeout=120, resources={"metadata": {"path": path.parent}})
-    client.comm_open_handlers.clear()  # its imitation of a widget sometimes stalls the kernel
-    client.execute()
-    return time.perf_counter() - start, int(notebook.cells[-1].outputs[0].text) * RSS_BYTES / 1e6
+    with kernel.started(path.parent, notebook) as client:
+        for number, cell in enumerate(notebook.cells):
+            client.execute_cell(cell, number)
+        seconds = time.perf_counter() - start
+    return seconds, int(notebook.cells[-1].outputs[0].text) * RSS_BYTES / 1e6
 
 
 def main() -> int:

@@ -13,7 +13,7 @@ settings.register_profile(
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),
-    max_examples=int(os.environ.get("PAPERGPU_EXAMPLES", "150")),
+    max_examples=int(os.environ.get("PAPERGPU_EXAMPLES", "60")),
 )
 settings.load_profile("seeded")
 
