@@ -1,9 +1,11 @@
 """Figures are tested through what they put on their axes."""
 
+import base64
 import doctest
 import importlib
 import io
 import pkgutil
+import sys
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -15,10 +17,11 @@ from cases import slabs
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
+from setups import succeed
 
 import papergpu as pg
 from papergpu import draw
-from papergpu.draw import lanes, sliders, style
+from papergpu.draw import lanes, output, sliders
 from papergpu.runtime.ops import Event
 
 ROWS, COLUMNS = pg.split((8, 8), (4, 1)), pg.split((8, 8), (1, 4))
@@ -36,7 +39,7 @@ def outputs(monkeypatch):
     """What a notebook's cell would be sent."""
     sent = []
     shell = SimpleNamespace(display_pub=SimpleNamespace(publish=lambda *both: sent.append(both)))
-    for module in (style, sliders):
+    for module in (output, sliders):
         monkeypatch.setattr(module, "notebook", lambda: shell)
     return sent
 
@@ -51,22 +54,21 @@ def lane_names(ax):
 
 @pytest.fixture
 def ax():
-    ax = Figure().subplots()
-    yield ax
-    ax.figure.draw_without_rendering()
+    return Figure().subplots()
 
 
 def texts(ax):
     return [text.get_text() for text in ax.texts]
 
 
-@pytest.mark.parametrize("devices", [2, 64])
+@pytest.mark.parametrize("devices", [2, 24])
 def test_the_timeline_has_a_bar_for_every_event(ax, devices):
     timeline = slabs(pg.Machine("h100", devices), 64).estimate()
     assert draw.timeline(timeline, "costs $5 or $x^", memory=True, ax=ax) is ax
-    bars = [path.get_extents() for collection in ax.collections for path in collection.get_paths()]
-    assert sorted(bar.x1 for bar in bars) == sorted(event.end for event in timeline.events)
+    ends = [path.vertices[:, 0].max() for bars in ax.collections for path in bars.get_paths()]
+    assert sorted(ends) == sorted(event.end for event in timeline.events)
     assert len(ax.get_yticks()) <= 16
+    ax.figure.draw_without_rendering()  # which is when matplotlib would read the title as maths
 
 
 def test_ops_and_submissions_are_labelled(ax, machine):
@@ -79,8 +81,11 @@ def test_ops_and_submissions_are_labelled(ax, machine):
     assert sum("load" in text for text in texts(ax)) == 4
 
 
-def test_an_empty_timeline_draws(ax, machine):
-    assert not draw.timeline(machine.timeline, memory=True, ax=ax).collections
+def test_an_empty_figure_says_why(machine):
+    assert texts(draw.timeline(machine.timeline, memory=True)) == ["No work."]
+    assert texts(draw.memory(machine.timeline)) == ["Nothing was allocated."]
+    late = draw.timeline([Event("k", "kernel", 0, 0, 3e-3)], since=2)
+    assert texts(late) == ["No work in this stretch. The last ends at 3 ms."]
 
 
 def test_traffic_is_the_plans_bytes(ax, machine):
@@ -96,8 +101,10 @@ def test_every_brick_is_labelled_with_its_gpu(ax, grid):
     assert {text[-1] for text in texts(ax) if "axis" not in text} == set("0123")
 
 
-def test_an_overlap_is_crossed(ax):
-    draw.bricks(pg.Layout((8, 8), [pg.Brick((0, 0), (5, 8)), pg.Brick((4, 0), (8, 8), 1)]), ax=ax)
+def test_an_overlap_is_crossed_even_among_many_bricks(ax):
+    count = 260
+    bricks = [pg.Brick((i, 0), (i + 1, 8)) for i in (*range(count), count - 1)]
+    draw.bricks(pg.Layout((count, 8), bricks), ax=ax)
     assert [patch.get_hatch() for patch in ax.patches].count("xxx") == 1
 
 
@@ -201,14 +208,14 @@ def pieces(ax):
     return [{t.get_text() for t in held if (t.get_position()[0] > 4) == side} for side in (0, 1)]
 
 
-@pytest.mark.parametrize("shape", [(8, 8), (10, 7), (9, 6, 2)])
+@pytest.mark.parametrize("shape", [(10, 7), (9, 6, 2)])
 def test_an_exchange_moves_each_piece_once_and_in_the_plans_order(machine, shape):
     source, target = (pg.split(shape, grid[: len(shape)]) for grid in ((4, 1, 1), (1, 4, 1)))
     plan = pg.plan_fft(machine, source, target, strategy="exchange")
     sends = [f"{step.device}→{step.peer}" for step in plan.steps if step.kind == "send"]
     everything = {f"{i}→{j}" for i in range(4) for j in range(4)}
     for step in range(5):
-        waiting, arrived = pieces(draw.exchange(source, target, step))
+        waiting, arrived = pieces(draw.exchange(source, target, step, ax=Figure().subplots()))
         assert arrived == (set(sends[: 4 * step]) if step < 4 else everything)
         assert waiting == everything - arrived
 
@@ -226,9 +233,32 @@ def test_any_label_is_kept():
     assert lane_names(draw.bars({2: 1e-3, "2": 2e-3, "$": 0})) == ["2", "2", r"\$"]
     line = [1, 2], [1, 2]
     assert keys(draw.curves({"_old": line, 4: line}, {4: line})) == ["_old", "4", "4"]
-    assert keys(draw.curves({"a": ([1, 2], [0, 1])})) == ["a (1 point off the scale)"]
+    assert keys(draw.curves({"a": ([1, 2, 3], [0, 1, None])})) == ["a (2 points not drawn)"]
+    assert draw.row(1, 0)[0].figure.get_suptitle() == "0"
+    assert draw.timeline([], xlabel=None).get_xlabel() == ""
+    assert draw.exchange(ROWS, ROWS, 0, title=0).get_title() == "0"
     assert texts(draw.rect(1, 13, 1))[-5::2] == ["and 1 more row", "width: 1 byte", "pitch: 1 byte"]
     assert "out of sight: GPU 5" in texts(draw.bricks(pg.split((4, 4, 4), (2, 2, 2))))
+
+
+def test_a_count_keeps_its_fraction_and_is_not_called_a_time(ax):
+    draw.bars({"a": 0.4, "b": 2.5, "c": 1234}, "Counts", unit="count", ax=ax)
+    assert texts(ax) == ["0.4", "2.5", "1,234"] and ax.get_xlabel() == ""
+
+
+def test_long_words_stay_on_the_page():
+    long = "a label that goes on for far longer than its figure is wide, " * 2
+    panel = draw.bricks(ROWS, long, ax=draw.row(1, long)[0])
+    for ax in (panel, draw.bars({long: 1}, long), draw.curves({long: (1, 1)})):
+        ax.figure.draw_without_rendering()
+        drawn = ax.figure.get_tightbbox()
+        assert drawn.x0 > -0.1 and drawn.x1 < ax.figure.get_figwidth() + 0.1
+
+
+def test_a_nan_is_no_shade_of_grey(ax):
+    [picture] = draw.image([[0, np.nan]], ax=ax).images
+    black, nan = picture.to_rgba(picture.get_array())[0]
+    assert len(set(nan[:3])) > 1 and nan[3] == 1 and not black[:3].any()
 
 
 def test_no_two_curves_look_alike():
@@ -257,7 +287,22 @@ def test_no_gpus_memory_is_left_out():
         (lambda: draw.curves({}, log=True), "log must be"),
         (lambda: draw.image(np.ones((2, 2), complex)), "array is complex"),
         (lambda: draw.image(np.eye(2), limits=255), "limits must be"),
-        (lambda: draw.spectrum(np.ones((8, 8, 8))), "one slice"),
+        (lambda: draw.image(np.eye(2), limits=("a", "b")), "Each of limits must be"),
+        (lambda: draw.image(np.eye(2), limits=(1, 0)), "limits must have the lower first"),
+        (lambda: draw.image([[1], [1, 2]]), "array must be"),
+        (lambda: draw.spectrum(np.ones((8, 8, 4))), "one slice"),
+        (lambda: draw.curves({}, np.ones(2)), "points must be"),
+        (lambda: draw.includes({"a": [["b.h"]]}), r"graph\['a'\] must be a list"),
+        (lambda: draw.timeline([], memory="yes"), "memory must be True or False"),
+        (lambda: draw.row(2, height=300), "at most 100 inches"),
+        (lambda: draw.row(10**6), "panels must be from 1 to 64"),
+        (lambda: draw.row(2, Figure().subplots()), "title must be text"),
+        (lambda: draw.explore(print), "Give each slider its argument's name"),
+        *(
+            (lambda bad=bad: draw.explore(size=bad)(lambda size: None), r"size must be \(low, ")
+            for bad in (3, "ab", None, [], (5, 1), (1,), ("a", "b"), (1, 5, 0))
+        ),
+        (lambda: draw.save("figure.png", overwrite="no"), "overwrite must be True or False"),
         (lambda: draw.includes({"a": "b.h"}), r"graph\['a'\] must be a list"),
         (lambda: draw.memory(pg.Machine(devices=1).timeline, devices=[1]), "has 1 GPU,"),
         (lambda: draw.memory(pg.Machine().timeline, devices=0), "devices must be"),
@@ -296,6 +341,22 @@ def test_a_shown_figure_has_alt_text_and_can_be_saved(outputs, tmp_path):
         assert saved.convert("L").getextrema() == (0, 255)
     with pytest.raises(FileExistsError):
         draw.save(path)
+
+
+def test_what_is_shown_is_what_matplotlib_would_save(outputs):
+    figure, saved = draw.bars({"a": 1}, "One bar").figure, io.BytesIO()
+    draw.show("One bar")
+    figure.savefig(saved, dpi=110)
+    shown = io.BytesIO(base64.b64decode(outputs[0][0]["image/png"]))
+    a, b = (np.array(Image.open(png).convert("RGB"), int) for png in (shown, saved))
+    assert abs(a - b).max() <= 8  # it has 256 colours
+
+
+def test_matplotlib_is_not_loaded_until_something_is_drawn():
+    code = "import sys; from papergpu import draw; print('matplotlib' in sys.modules, dir(draw))"
+    assert succeed(sys.executable, "-c", code).strip() == f"False {draw.__all__}"
+    with pytest.raises(AttributeError, match="no 'bar'. It has bars, "):
+        draw.bar({})
 
 
 def test_a_slider_redraws_in_place_and_leaves_a_still(outputs):

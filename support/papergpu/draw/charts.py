@@ -1,7 +1,8 @@
 """Curves, bars and pictures."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import cycle
 from typing import Any
 
@@ -11,13 +12,19 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
-from ..hardware.units import plural
-from .style import BESIDE, FORMATS, GREY, check_type, legend, number, plain, start
+from ..hardware.units import format_bytes, format_time, plural
+from .style import BESIDE, GREY, caption, check_choice, check_type, legend, number, plain, start
 
 Series = Mapping[Any, tuple[ArrayLike, ArrayLike]]
 Curve = tuple[str, NDArray[Any], NDArray[Any]]
 # No device's colours: a curve is not a GPU. Dashes tell curves apart too.
 INKS, DASHES = ("#222222", "#C23B00", "#4B3FA8", GREY), ("-", "--", "-.", ":")
+FORMATS: dict[str, Callable[[float], str]] = {
+    "time": format_time,
+    "bytes": format_bytes,
+    "count": lambda value: f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}",
+    "ratio": lambda value: f"{value:.3g}×",
+}
 
 
 def curves(
@@ -26,7 +33,7 @@ def curves(
     *,
     title: str = "",
     xlabel: str = "",
-    ylabel: str = "time",
+    ylabel: str | None = None,
     xunit: str = "count",
     yunit: str = "time",
     log: str = "xy",
@@ -36,17 +43,19 @@ def curves(
 
     Each maps a label to (xs, ys). A unit is "time" (seconds), "bytes", "count" or "ratio".
     `log` names the axes that are logarithmic: "xy", "x", "y" or "".
+    With no `ylabel`, an axis of time is called "time".
 
     >>> from papergpu import draw
     >>> ax = draw.curves({"slabs": ([1, 2, 4], [8e-3, 5e-3, 3e-3])}, xlabel="GPUs")
     """
-    if not isinstance(log, str) or set(log) - {"x", "y"}:
-        raise ValueError(f'log must be "xy", "x", "y" or "", not {log!r}.')
+    check_choice("log", log, ("xy", "yx", "x", "y", ""))
     formats = {"x": _formatter("xunit", xunit), "y": _formatter("yunit", yunit)}
-    solid, dotted = _curves("lines", lines, log), _curves("points", points or {}, log)
+    solid = _curves("lines", lines, log)
+    dotted = [] if points is None else _curves("points", points, log)
     count = max(len(solid), len(dotted))
     inks = INKS if count <= len(INKS) else colormaps["turbo"](np.linspace(0.02, 0.98, count))
-    ax, keys = start(ax, title, (7, 3.7)), []
+    columns = 1 + (len(solid) + len(dotted)) // 16  # of the legend
+    ax, keys = start(ax, title, (5.8 + 1.2 * columns, 3.7)), []
     for (label, xs, ys), ink, dashes in zip(solid, inks, cycle(DASHES)):
         marker = "." if len(xs) <= 40 else ""
         [line] = ax.plot(xs, ys, color=ink, linestyle=dashes, marker=marker, label=label)
@@ -70,10 +79,11 @@ def curves(
         axis.set_major_formatter(formats[name])
     if "y" not in log and ax.dataLim.y0 >= 0:
         ax.set_ylim(bottom=0)
-    ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
+    ylabel = "time" if ylabel is None and yunit == "time" else ylabel
+    ax.set(xlabel=caption(xlabel), ylabel=caption(ylabel))
     ax.grid(alpha=0.25)
     if any(label for label, _ in keys):
-        legend(ax, keys, **(BESIDE | {"ncols": 1 + len(keys) // 16} if len(keys) > 6 else {}))
+        legend(ax, keys, **(BESIDE | {"ncols": columns} if len(keys) > 6 else {}))
     return ax
 
 
@@ -94,27 +104,28 @@ def _curves(name: str, series: Series, log: str) -> list[Curve]:
                 f"{name}[{label!r}] needs one y for each x, but xs has the shape {xs.shape} and "
                 f"ys {ys.shape}."
             )
-        lost = (xs <= 0) & ("x" in log) | (ys <= 0) & ("y" in log) | np.isinf(xs) | np.isinf(ys)
-        note = f" ({plural(int(lost.sum()), 'point')} off the scale)" if lost.any() else ""
-        found.append((plain(label) + note, xs, ys))
+        lost = (xs <= 0) & ("x" in log) | (ys <= 0) & ("y" in log) | ~np.isfinite([xs, ys]).all(0)
+        note = f" ({plural(int(lost.sum()), 'point')} not drawn)" if lost.any() else ""
+        found.append((plain(label, 70) + note, xs, ys))
     return found
 
 
 def _formatter(name: str, unit: str) -> FuncFormatter:
-    if unit not in list(FORMATS):
-        raise ValueError(f"{name} must be one of {list(FORMATS)}, not {unit!r}.")
+    check_choice(name, unit, FORMATS)
     return FuncFormatter(lambda value, _: FORMATS[unit](value))
 
 
 def bars(
     values: Mapping[Any, float],
-    *,
     title: str = "",
-    xlabel: str = "simulated time",
+    *,
+    xlabel: str | None = None,
     unit: str = "time",
     ax: Axes | None = None,
 ) -> Axes:
     """One labelled bar for each entry. `unit` is "time" (seconds), "bytes", "count" or "ratio".
+
+    With no `xlabel`, an axis of time is called "simulated time".
 
     >>> from papergpu import draw
     >>> ax = draw.bars({"upload": 163e-6, "kernel": 6e-6})
@@ -124,13 +135,15 @@ def bars(
     check_type("values", values, Mapping, '{"upload": 163e-6}')
     lengths = [number(f"values[{label!r}]", value) for label, value in values.items()]
     as_text = _formatter("unit", unit)
-    ax = start(ax, title, (7, 1.1 + 0.36 * len(values)))
+    names = [plain(label, 50) for label in values]
+    lines = max([2, *(1 + name.count("\n") for name in names)])
+    ax = start(ax, title, (7, 1.1 + 0.18 * lines * len(values)))
     drawn = ax.barh(range(len(values)), lengths, color="#9AA5B1")
-    ax.set_yticks(range(len(values)), list(map(plain, values)))
+    ax.set_yticks(range(len(values)), names)
     ax.bar_label(drawn, list(map(as_text, lengths)), padding=4)
     ax.margins(x=0.25)
     ax.invert_yaxis()
-    ax.set_xlabel(plain(xlabel))
+    ax.set_xlabel("simulated time" if xlabel is None and unit == "time" else caption(xlabel))
     ax.set_xticks([])  # each bar has its own label
     return ax
 
@@ -141,19 +154,22 @@ def image(
     limits: tuple[float, float] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A 2-D array in grey, from limits[0] as black to limits[1] as white.
+    """A 2-D array in grey, from limits[0] as black to limits[1] as white. NaNs are pink.
 
     >>> from papergpu import draw
     >>> ax = draw.image([[0, 128], [128, 255]], "Four pixels", limits=(0, 255))
     """
-    pixels = _pixels(array)
+    pixels = _pixels(array, (1,), (3,), (4,))  # grey, RGB or RGBA
     if pixels.dtype.kind == "c":
         raise TypeError("array is complex. Draw array.real or abs(array), or use draw.spectrum.")
-    if limits is not None and np.shape(limits) != (2,):
+    pair = (None, None) if limits is None else limits
+    if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
         raise TypeError(f"limits must be (black, white), such as (0, 255), not {limits!r}.")
-    low, high = (None, None) if limits is None else limits
-    ax = start(ax, title, (3.2, 3.2))
-    ax.imshow(pixels, cmap="gray", vmin=low, vmax=high, interpolation="nearest")
+    low, high = (end if end is None else number("Each of limits", end) for end in pair)
+    if low is not None and high is not None and low > high:
+        raise ValueError(f"limits must have the lower first, not {limits!r}.")
+    ax, greys = start(ax, title, (3.2, 3.2)), colormaps["gray"].with_extremes(bad="hotpink")
+    ax.imshow(pixels, cmap=greys, vmin=low, vmax=high, interpolation="nearest")
     ax.set(xticks=[], yticks=[])
     return ax
 
@@ -165,16 +181,18 @@ def spectrum(array: ArrayLike, title: str = "", ax: Axes | None = None) -> Axes:
     >>> from papergpu import draw
     >>> ax = draw.spectrum(np.fft.fft2(np.eye(8)), "A diagonal line")
     """
-    strength = np.abs(np.fft.fftshift(_pixels(array)))
+    strength = np.abs(np.fft.fftshift(_pixels(array, (1,))))
     strength = np.maximum(strength / (strength.max() or 1), 1e-4)
     return image(np.log10(strength), title, (-4, 0), ax)
 
 
-def _pixels(array: ArrayLike) -> NDArray[Any]:
-    pixels = np.asarray(array)
+def _pixels(array: ArrayLike, *channels: tuple[int]) -> NDArray[Any]:
+    pixels = np.array(None)
+    with suppress(ValueError):  # rows of different lengths
+        pixels = np.asarray(array)
     if pixels.dtype.kind not in "biufc":
         raise TypeError(f"array must be a NumPy array of numbers, not {reprlib.repr(array)}.")
-    if not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
+    if not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), *channels):
         raise ValueError(
             f"array must have rows and columns, but its shape is {pixels.shape}. "
             "Of a volume, draw one slice, such as array[0]."

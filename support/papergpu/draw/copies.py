@@ -11,22 +11,17 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from ..arguments import whole_number
+from ..arguments import true_or_false, whole_number
 from ..hardware.measurements import measurements
 from ..hardware.units import format_bytes, format_time, plural
 from ..runtime.copy_cost import copy_cost
 from ..runtime.errors import GpuError
 from ..runtime.machine import Machine
 from ..runtime.routes import ROUTERS, ROUTES, Copy, Router
-from .style import TAG, check_type, colour, start
+from .style import TAG, centred, check_type, colour, start
 
 POWERS = range(21)  # widths and heights on the map go from 2**0 to 2**20
-FILLS = {
-    "rect": "#F5CF6B",
-    "row_by_row": "#B497D6",
-    "shader": "#BFE1F6",
-    "refused": "#E58F8F",
-}
+FILLS = {"rect": "#F5CF6B", "row_by_row": "#B497D6", "shader": "#BFE1F6", "refused": "#E58F8F"}
 TIE = "#F1F1F1"
 
 
@@ -46,28 +41,18 @@ def rect(width: int, height: int, pitch: int, title: str = "", ax: Axes | None =
         rest = Rectangle((min(width, pitch), y), abs(pitch - width), 1, facecolor="white")
         rest.set(hatch="///" if pitch > width else "xxx", edgecolor="grey")
         ax.add_patch(rest)
-        ax.text(
-            -0.01 * reach,
-            y + 0.5,
-            f"row {y} starts at byte {y * pitch:,}",
-            ha="right",
-            va="center",
-            size=9,
-        )
+        words = f"row {y} starts at byte {y * pitch:,}"
+        centred(ax, -0.01 * reach, y + 0.5, words, ha="right", size=9)
     if height > rows:
         more = f"and {plural(height - rows, 'more row')}"
-        ax.text(-0.01 * reach, rows + 0.5, more, ha="right", va="center", size=9)
+        centred(ax, -0.01 * reach, rows + 0.5, more, ha="right", size=9)
     spans = [
         (f"width: {plural(width, 'byte')}", width, -0.4, "bottom", -0.55),
         (f"pitch: {plural(pitch, 'byte')}", pitch, rows + 0.4, "top", rows + 0.6),
     ]
     for label, length, level, side, text_y in spans:
-        ax.annotate(
-            "",
-            (0, level),
-            (length, level),
-            arrowprops={"arrowstyle": "<->", "shrinkA": 0, "shrinkB": 0},
-        )
+        arrow = {"arrowstyle": "<->", "shrinkA": 0, "shrinkB": 0}
+        ax.annotate("", (0, level), (length, level), arrowprops=arrow)
         ax.text(0, text_y, label, va=side)
     if pitch != width:
         note = "padding" if pitch > width else "overlap"
@@ -96,8 +81,7 @@ def route_map(
     >>> ax = draw.route_map(pg.Machine("mi300x"), aligned=False, router=pg.after_fix)
     """
     check_type("machine", machine, Machine, 'pg.Machine("mi300x")')
-    if aligned not in (True, False):
-        raise TypeError(f"aligned must be True or False, not {aligned!r}.")
+    aligned = true_or_false("aligned", aligned)
     regions = np.empty((len(POWERS), len(POWERS)), object)
     seconds = np.full(regions.shape, np.nan)
     for y, x in np.ndindex(regions.shape):
@@ -119,13 +103,13 @@ def route_map(
         x, y = _deepest(regions == region)
         upright = (regions[y] == region).sum() < min(7, (regions[:, x] == region).sum())
         x, y = (x, min(max(y, 5), 15)) if upright else (min(max(x, 3), 17), y)
-        text = ax.text(x, y, region, rotation=90 * upright, ha="center", va="center", zorder=4)
+        text = centred(ax, x, y, region, rotation=90 * upright, zorder=4)
         text.set(size=9, weight="bold", bbox=TAG | {"facecolor": FILLS.get(region, TIE)})
         labelled += [(x, y + reach * upright) for reach in (-5, 0, 5)]
     # A router's times jump at its borders, which contours would smooth over.
-    for time in [
-        t for t in (1e-4, 1e-2, 1) if router is None and seconds.min() < t < seconds.max()
-    ]:
+    for time in (1e-4, 1e-2, 1):
+        if router or not seconds.min() < time < seconds.max():
+            continue
         above = np.log2(seconds / time)
         line = ax.contour(above, [0], colors="#444444", linewidths=0.8, linestyles=":")
         if on_it := [(x + 4, y + 2) for y, x in np.argwhere(abs(above[2:-2, 4:-2]) < 0.6)]:

@@ -12,11 +12,12 @@ from matplotlib.patheffects import withStroke
 from ..arguments import whole_number
 from ..fft.layouts import Index, Layout, check_tiling, intersections
 from ..hardware.units import format_shape, plural
-from . import style
+from .output import show
 from .sliders import explore
-from .style import GREY, check_type, colour, start
+from .style import GREY, caption, centred, check_type, colour, start
 
 MOST_BRICKS = 16
+NOTES = "#444444"  # the colour of headings and the key
 Box = tuple[float, float, float, float]  # left, top, width and height, in inches
 
 
@@ -57,12 +58,12 @@ def exchange(
     """
     moves = _exchange(source, target)
     if step is None:
-        ax = start(ax, title, (8, 4.4 + 0.25 * bool(title)))
+        ax = start(ax, title, (8, 4.4 + 0.25 * bool(caption(title))))
         _every_step(ax, moves)
     elif whole_number("step", step) > moves.rounds + 1:
         raise ValueError(f"step must be from 0 to {moves.rounds + 1} in this exchange, not {step}.")
     else:
-        ax = start(ax, title or _caption(moves, step), (8, 4.2))
+        ax = start(ax, title if caption(title) else _summary(moves, step), (8, 4.2))
         _one_step(ax, moves, step)
     ax.set_aspect("equal")
     ax.set_axis_off()
@@ -83,7 +84,7 @@ def explore_exchange(source: Layout, target: Layout) -> None:
         exchange(source, target, step)
         sent = [p for p in moves.pieces if p.step == step and p.sender != p.receiver]
         pairs = "".join(f" GPU {piece.sender} sends to GPU {piece.receiver}." for piece in sent)
-        style.show(f"An exchange between two layouts. {_caption(moves, step)}.{pairs}")
+        show(f"An exchange between two layouts. {_summary(moves, step)}.{pairs}")
 
 
 def _exchange(source: Layout, target: Layout) -> Exchange:
@@ -122,7 +123,7 @@ def _exchange(source: Layout, target: Layout) -> Exchange:
     return Exchange(source, target, tuple(sorted([*cut, *whole][:2])), pieces, rounds)
 
 
-def _caption(moves: Exchange, step: int) -> str:
+def _summary(moves: Exchange, step: int) -> str:
     if step == 0:
         return f"Before: {plural(len(moves.pieces), 'piece')}, cut where the target's bricks meet"
     count = sum(piece.step == step for piece in moves.pieces)
@@ -144,7 +145,7 @@ def _one_step(ax: Axes, moves: Exchange, step: int) -> None:
     was = _array(ax, moves, step, False, (lefts[0], 0, side, side), "GPU {}")
     now = _array(ax, moves, step, True, (lefts[1], 0, side, side), "GPU {}")
     for left, name in zip(lefts, _headings(moves), strict=True):
-        ax.text(left + side / 2, -0.2, name, ha="center", va="bottom", size=11, color="#444444")
+        centred(ax, left + side / 2, -0.2, name, va="bottom", size=11, color=NOTES)
     for piece, (x1, y1, w1, h1), (x2, y2, w2, h2) in zip(moves.pieces, was, now, strict=True):
         if piece.step == step and piece.sender != piece.receiver:
             # Below the labels, and each sender at its own height, as two may share a row.
@@ -157,7 +158,7 @@ def _one_step(ax: Axes, moves: Exchange, step: int) -> None:
             halo = withStroke(linewidth=4, foreground="white")
             ax.add_patch(arrow).set(color=colour(piece.sender), linewidth=2.2, path_effects=[halo])
             ax.plot(*ends[0], "o", color=colour(piece.sender), markersize=6, zorder=6)
-    ax.text(4.2, side + 0.42, _key(moves), ha="center", va="top", size=9, color="#444444")
+    centred(ax, 4.2, side + 0.42, _key(moves), va="top", size=9, color=NOTES)
     ax.set(xlim=(0, 7.9), ylim=(side + 0.62, -0.42))
 
 
@@ -173,33 +174,15 @@ def _every_step(ax: Axes, moves: Exchange) -> None:
         name = {0: "Before", last: "After"}.get(step, f"Round {step}")
         if last > 4 and step == last - 1:
             name = f"… Round {step}"
-        ax.text(left + side / 2, -0.16, name, ha="center", va="bottom", size=11, weight="bold")
+        centred(ax, left + side / 2, -0.16, name, va="bottom", size=11, weight="bold")
         if count := sum(piece.step == step for piece in moves.pieces):
             words = f"↓ {count} sent" if step < last else f"↓ {count} kept"
-            ax.text(
-                left + side / 2, (side + lower) / 2 + 0.04, words, ha="center", va="center", size=10
-            )
+            centred(ax, left + side / 2, (side + lower) / 2 + 0.04, words, size=10)
     right = 0.62 + len(steps) * (side + gap)
     for top, name in zip((0, lower), _headings(moves), strict=True):
-        ax.text(
-            right + 0.1,
-            top + side / 2,
-            name.replace(": ", ":\n"),
-            rotation=-90,
-            ha="center",
-            va="center",
-            size=10,
-            color="#444444",
-        )
-    ax.text(
-        (0.62 + right) / 2,
-        lower + side + 0.36,
-        _key(moves),
-        ha="center",
-        va="top",
-        size=9,
-        color="#444444",
-    )
+        words = name.replace(": ", ":\n")
+        centred(ax, right + 0.1, top + side / 2, words, rotation=-90, size=10, color=NOTES)
+    centred(ax, (0.62 + right) / 2, lower + side + 0.36, _key(moves), va="top", size=9, color=NOTES)
     ax.set(xlim=(0, right + 0.3), ylim=(lower + side + 0.56, -0.4))
 
 
@@ -225,44 +208,36 @@ def _array(ax: Axes, moves: Exchange, step: int, arrivals: bool, box: Box, name:
     place = _placer(layout, moves.axes, box)
     places = [place(piece.lower, piece.upper) for piece in moves.pieces]
     for piece, (x, y, width, height) in zip(moves.pieces, places, strict=True):
-        here, moving = (piece.step <= step) == arrivals, piece.step == step
+        here, moving = (piece.step <= step) == arrivals, piece.step == step <= moves.rounds
         patch = ax.add_patch(Rectangle((x, y), width, height, facecolor="white", linewidth=0.8))
         patch.set(edgecolor="white" if here else "#DDDDDD", zorder=1 + here)
         if here:
             patch.set(facecolor=colour(piece.sender, 0.55))
-        if moving and step <= moves.rounds:
-            look = (
-                {"linewidth": 1.6 if small else 2.4}
-                if here
-                else {"linestyle": (0, (2, 1.5)), "linewidth": 1}
-            )
-            patch.set(edgecolor="black", zorder=4, **look)
-        if here or (moving and step <= moves.rounds):
-            words = f"{piece.sender}→{piece.receiver}"
-            size = min(12, 72 * height / 1.5, 72 * width / (0.92 * len(words)))
-            if size >= 6:
-                text = ax.text(
-                    x + width / 2, y + height / 2, words, ha="center", va="center", zorder=7
-                )
-                text.set(size=size, color="black" if here else GREY)
+        if moving and here:
+            patch.set(edgecolor="black", zorder=4, linewidth=1.6 if small else 2.4)
+        elif moving:
+            patch.set(edgecolor="black", zorder=4, linewidth=1, linestyle=(0, (2, 1.5)))
+        words = f"{piece.sender}→{piece.receiver}"
+        size = min(12, 72 * height / 1.5, 72 * width / (0.92 * len(words)))
+        if (here or moving) and size >= 6:
+            ink = "black" if here else GREY
+            centred(ax, x + width / 2, y + height / 2, words, size=size, color=ink, zorder=7)
+    crowded = len(layout.bricks) > (4 if small else 8)
     for brick in layout.bricks:
         x, y, width, height = place(brick.lower, brick.upper)
         frame = Rectangle((x, y), width, height, fill=False, edgecolor="#555555")
         ax.add_patch(frame).set(linewidth=0.8 if small else 1.3, zorder=3)
-        size = (9 if small else 11) - 2.5 * (
-            len(layout.bricks) > 8 or (small and len(layout.bricks) > 4)
-        )
-        words = name.format(brick.device)
+        words, size = name.format(brick.device), (9 if small else 11) - 2.5 * crowded
         if width > box[2] - 1e-9 and height < box[3] - 1e-9:  # a slab of rows
             if "GPU" in name and (height > 0.1 or brick.device % 2 == 0):
-                ax.text(x - 0.06, y + height / 2, words, ha="right", va="center", size=size)
+                centred(ax, x - 0.06, y + height / 2, words, ha="right", size=size)
         elif height > box[3] - 1e-9:  # a slab of columns
             if width < 0.6:
                 words = str(brick.device)
                 if "GPU" in name and x == box[0]:
                     ax.text(x - 0.06, y + height + 0.06, "GPU", ha="right", va="top", size=size)
             if width > 0.09 or brick.device % 2 == 0:
-                ax.text(x + width / 2, y + height + 0.06, words, ha="center", va="top", size=size)
+                centred(ax, x + width / 2, y + height + 0.06, words, va="top", size=size)
         else:
             words = f"GPU {brick.device}" if width > 0.5 else str(brick.device)
             ax.text(x, y - 0.015, words, va="bottom", size=6.5 if small else 9)

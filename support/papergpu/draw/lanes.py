@@ -30,7 +30,7 @@ FILLS = {
     "cache hit": "#F2D3E6",
 }
 ENGINES = ("uploads", "kernels", "copies", "sends", "downloads")
-EDGE = "#222222"
+EDGE, EDGES = "#222222", {"FFT": "#9DB4D6"}  # a dark edge would not show between navy bars
 LETTER, LINE = 0.074, 0.14  # the inches that a label takes, across for each letter and down
 SLIVER = 0.035  # inches: any narrower, and a bar would be all outline
 
@@ -114,7 +114,7 @@ def paint(ax: Axes, bars: list[Bar], across: float, down: float) -> None:
         if sliver:
             batches[2, bar.work, FILLS[bar.work], 0.8 * widen].append(bar.corners)
         else:
-            batches[1, bar.work, EDGE, 0.5 * tall].append(bar.corners)
+            batches[1, bar.work, EDGES.get(bar.work, EDGE), 0.5 * tall].append(bar.corners)
         if tall and 1 < count < bar.event.seconds * across / SLIVER and not bar.clipped:
             edges = np.linspace(bar.left, bar.right, count + 1)[1:-1]  # one for each submission
             marks += [[(x, bar.top), (x, bar.bottom)] for x in edges]
@@ -176,12 +176,8 @@ def _names(bar: Bar) -> list[str]:
     if event.kind in ("transform", "pack", "unpack"):
         return [bar.work]
     if event.route not in (None, "flat"):
-        count = plural(event.submissions, "submission")
-        return [
-            f"{event.name}: {event.route}, {count}",
-            f"{event.name}: {event.route}",
-            f"{event.route}",
-        ]
+        routed = f"{event.name}: {event.route}"
+        return [f"{routed}, {plural(event.submissions, 'submission')}", routed, f"{event.route}"]
     if event.peer not in (None, event.device):
         return [f"to GPU {event.peer}", f"to {event.peer}"]
     name = "allocate" if event.kind == "malloc" else event.name

@@ -1,16 +1,14 @@
 """Who holds what, and who sends what to whom."""
 
-from itertools import combinations
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon, Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from ..fft.layouts import Brick, Index, Layout
+from ..fft.layouts import Brick, Index, Layout, intersections
 from ..fft.plan import Plan
 from ..hardware.units import format_bytes, plural
-from .style import TAG, check_type, colour, start
+from .style import TAG, centred, check_type, colour, start
 
 
 def bricks(layout: Layout, title: str = "", ax: Axes | None = None) -> Axes:
@@ -66,21 +64,20 @@ def bricks(layout: Layout, title: str = "", ax: Axes | None = None) -> Axes:
             hidden.append(str(brick.device))
     if hidden:
         unseen = f"GPU {', '.join(hidden)}" if len(hidden) <= 4 else plural(len(hidden), "brick")
-        ax.text(0.5, 0, f"out of sight: {unseen}", ha="center", va="top", transform=ax.transAxes)
-    for a, b in combinations(layout.bricks[:256], 2):
-        lower, upper = tuple(map(max, a.lower, b.lower)), tuple(map(min, a.upper, b.upper))
-        if all(start < end for start, end in zip(lower, upper, strict=True)):
-            for face in faces(lower, upper):
+        centred(ax, 0.5, 0, f"out of sight: {unseen}", va="top", transform=ax.transAxes)
+    for number, (met, lower, upper) in enumerate(intersections(layout, layout)):
+        for corners in zip(lower[met > number], upper[met > number], strict=True):
+            for face in faces(*corners):
                 ax.add_patch(Polygon(face, facecolor="white", edgecolor="black", hatch="xxx"))
     names = [f"axis {axis} ({layout.shape[axis]:,})" for axis in shown]
     if len(shown) > 1:
-        ax.text(-0.03, -sides[0] / 2, f"← {names[0]}", rotation=90, ha="right", va="center")
+        centred(ax, -0.03, -sides[0] / 2, f"← {names[0]}", rotation=90, ha="right")
     across = min(1, len(shown) - 1)
     bottom = -sides[0] if across else -0.25
-    ax.text(sides[across] / 2, bottom - 0.04, f"{names[across]} →", ha="center", va="top")
+    centred(ax, sides[across] / 2, bottom - 0.04, f"{names[across]} →", va="top")
     if len(shown) == 3:
         x, y = sides[1] + 0.25 * sides[2] + 0.08, bottom + 0.19 * sides[2] - 0.08
-        ax.text(x, y, f"{names[2]} →", rotation=37, ha="center", va="center")
+        centred(ax, x, y, f"{names[2]} →", rotation=37)
     ax.margins(0.12)
     ax.set_aspect("equal")
     ax.set_axis_off()
@@ -94,10 +91,10 @@ def _label(ax: Axes, face: np.ndarray, brick: Brick, number: int, count: int) ->
     x, y = face.mean(axis=0)
     if thickness >= 0.075:
         text = f"GPU {brick.device}" if count <= 8 and across > 0.42 else str(brick.device)
-        ax.text(x, y, text, ha="center", va="center", size=9 if count <= 16 else 7)
+        centred(ax, x, y, text, size=9 if count <= 16 else 7)
     elif count <= 16 or (x1 == 0 and y2 == 0 and number % (count // 4) == count // 8):
         # Too thin to hold a label, so one in every few wears a tag.
-        ax.text(x, y, str(brick.device), ha="center", va="center", size=7, bbox=TAG)
+        centred(ax, x, y, str(brick.device), size=7, bbox=TAG)
 
 
 def traffic(plan: Plan, title: str = "Who sends to whom", ax: Axes | None = None) -> Axes:
@@ -125,7 +122,7 @@ def traffic(plan: Plan, title: str = "Who sends to whom", ax: Axes | None = None
     if count <= 8:
         for src, dst in zip(*sent.nonzero(), strict=True):
             text = format_bytes(sent[src, dst]).replace(" ", "\n")
-            ax.text(dst, src, text, ha="center", va="center", fontsize=9 if count <= 4 else 7)
+            centred(ax, dst, src, text, size=9 if count <= 4 else 7)
     else:
         ax.set_xlabel(f"to GPU (darkest: {format_bytes(sent.max())}; white: nothing)")
     per_node = int(plan.machine.profile["gpus_per_node"])

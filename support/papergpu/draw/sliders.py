@@ -4,12 +4,12 @@ import html
 import inspect
 import io
 from collections.abc import Callable
-from contextlib import redirect_stdout
-from typing import Any, TypeVar
+from contextlib import redirect_stdout, suppress
+from typing import Any, Never, TypeVar
 
 import matplotlib.pyplot as plt
 
-from .style import Picture, frames, notebook, publish
+from .output import Picture, frames, notebook, publish
 
 Drawing = TypeVar("Drawing", bound=Callable[..., object])
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -25,7 +25,7 @@ STILL_OR_LIVE = (
 NOTE = "<p><em>Run this cell to get its sliders.</em></p>"
 
 
-def explore(**controls: Any) -> Callable[[Drawing], Drawing]:
+def explore(*unnamed: Never, **controls: Any) -> Callable[[Drawing], Drawing]:
     """Put sliders on a function that draws a figure and ends with draw.show.
 
     Each keyword names one of the function's arguments, and starts at that argument's default.
@@ -41,6 +41,8 @@ def explore(**controls: Any) -> Callable[[Drawing], Drawing]:
     ...     # draw.show(f"Rows of 4 bytes that start {pitch} bytes apart.")
     2 bytes of padding
     """
+    if unnamed:
+        raise TypeError("Give each slider its argument's name: @draw.explore(pitch=(4, 32)).")
 
     def decorate(function: Drawing) -> Drawing:
         widgets = {name: _control(function, name, given) for name, given in controls.items()}
@@ -54,14 +56,20 @@ def explore(**controls: Any) -> Callable[[Drawing], Drawing]:
 
 
 def _control(function: Callable[..., object], name: str, given: Any) -> Any:
-    from ipywidgets import ValueWidget, interactive
+    from ipywidgets import interactive
+    from traitlets import TraitError
 
     arguments = inspect.signature(function).parameters
     if name not in arguments:
         raise TypeError(f"{name} has a slider, but the function's arguments are {list(arguments)}.")
-    if not isinstance(given, tuple | list | range | bool | ValueWidget):
-        raise TypeError(f"{name} must be (low, high), (low, high, step) or a list, not {given!r}.")
-    widget = interactive.widget_from_abbrev(given, arguments[name].default)
+    widget = None
+    if not isinstance(given, str | int | float) or isinstance(given, bool):
+        with suppress(TraitError, TypeError, ValueError):
+            widget = interactive.widget_from_abbrev(given, arguments[name].default)
+    if widget is None or not getattr(widget, "options", True):
+        raise TypeError(
+            f"{name} must be (low, high), (low, high, step) or a list of choices, not {given!r}."
+        )
     widget.description = widget.description or name
     widget.style.description_width = "initial"  # a long name is not cut short
     return widget

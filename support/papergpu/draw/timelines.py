@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-import matplotlib.pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from ..arguments import whole_number
+from ..arguments import true_or_false, whole_number
 from ..hardware.units import format_time
 from ..runtime.ops import Event
 from ..runtime.timeline import Timeline
@@ -28,8 +27,21 @@ from .lanes import (
     paint,
     stacked,
     work_of,
-)
-from .style import BESIDE, GREY, check_type, legend, number, plain, start, time_axis
+)  # fmt: skip
+from .style import (
+    BESIDE,
+    GREY,
+    caption,
+    centred,
+    check_choice,
+    check_type,
+    legend,
+    new_figure,
+    number,
+    plain,
+    start,
+    time_axis,
+)  # fmt: skip
 from .usage import plot_memory
 
 Events = Timeline | Sequence[Event]
@@ -56,7 +68,7 @@ def timeline(
     kernels, downloads and so on) or "gpu". The two ends of each race are joined by a line.
     `since` and `until` pick a stretch, in seconds, and the axis counts from `since`.
     `gpus_per_node` draws the boundaries of nodes, and colours the sends that cross them.
-    `memory` adds a panel below.
+    `memory` adds a panel below. A GPU with no work in the stretch has no lane.
 
     >>> import papergpu as pg
     >>> from papergpu import draw
@@ -67,11 +79,11 @@ def timeline(
     ['FFT', 'pack', 'send', 'unpack']
     """
     found, seconds = _lanes("timeline", timeline, since, until, lanes, gpus_per_node)
-    height = min(_height(found), TALLEST - 0.9 - 1.2 * memory)
-    if memory:
+    if memory := memory is not None and true_or_false("memory", memory):
         check_type("With memory=True, timeline", timeline, Timeline, "machine.timeline")
+    height = min(_height(found), TALLEST - 0.9 - 1.2 * memory)
     if memory and ax is None:
-        figure = plt.figure(figsize=(WIDTH, height + 2.1), layout="constrained")
+        figure = new_figure((WIDTH, height + 2.1))
         ax, below = figure.subplots(2, sharex=True, height_ratios=[height, 1.1])
     else:
         given, ax = ax, start(ax, title, (WIDTH, height + 0.9))
@@ -122,19 +134,15 @@ def stack(
         for name, one in timelines.items()
     }
     heights = [_height(found) for found, _ in panels.values()]
-    margins = 0.55 + 0.3 * bool(title) + 0.33 * len(panels)
+    margins = 0.55 + 0.3 * bool(caption(title)) + 0.33 * len(panels)
     heights = [each * min(1, (TALLEST - margins) / sum(heights)) for each in heights]
-    figure = plt.figure(figsize=(WIDTH, sum(heights) + margins), layout="constrained")
-    if title:
-        figure.suptitle(plain(title), fontsize=11)
-    axes = list(
-        figure.subplots(len(panels), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
-    )
+    figure = new_figure((WIDTH, sum(heights) + margins), title, fontsize=11)
+    axes = [*figure.subplots(len(panels), sharex=True, height_ratios=heights, squeeze=False).flat]
     time_axis(axes[-1], max(seconds for _, seconds in panels.values()), xlabel)
     keys: dict[str, Artist] = {}
     for ax, height, (name, (found, seconds)) in zip(axes, heights, panels.items(), strict=True):
         heading = f"{plain(name)}: {format_time(seconds)}"
-        start(ax, "").set_title(heading, loc="left", size=10, weight="bold", pad=3)
+        start(ax, "").set_title(heading, loc="left", size=10, weight="bold", pad=3, y=1)
         keys |= _draw(ax, timelines[name], found, height, gpus_per_node)
     if keys:
         ordered = {name: keys[name] for name in FILLS if name in keys} | keys
@@ -152,8 +160,7 @@ def _lanes(
             f"{name} must be a Timeline, such as run.timeline or plan.estimate(), or a list of "
             f"events, not {reprlib.repr(timeline)}."
         )
-    if by not in ("stream", "engine", "gpu"):
-        raise ValueError(f'lanes must be "stream", "engine" or "gpu", not {by!r}.')
+    check_choice("lanes", by, ("stream", "engine", "gpu"))
     if per_node is not None:
         whole_number("gpus_per_node", per_node, 1)
     since = number("since", since)
@@ -192,6 +199,11 @@ def _draw(
     ax: Axes, timeline: Events, lanes: Lanes, height: float, per_node: int | None
 ) -> dict[str, Artist]:
     """Draw lanes on axes `height` inches tall, and return what the legend needs."""
+    if not lanes:
+        events = timeline.events if isinstance(timeline, Timeline) else timeline
+        end = max((event.end for event in events), default=0)
+        why = f" in this stretch. The last ends at {format_time(end)}" if end else ""
+        centred(ax, 0.5, 0.5, f"No work{why}.", transform=ax.transAxes)
     # Lane y is centred on y. Among many lanes, the host's is kept tall enough for its name.
     extra = max(0, 0.2 * len(lanes) / height - 1) * ((None, "") in lanes)
     ax.set_ylim(max(len(lanes), 1) - 0.5, -0.5 - extra)
@@ -237,9 +249,8 @@ def _name_lanes(
             continue
         if down >= LINE and any(lanes[y][1] for y in ys):
             for y in ys:
-                ticks[y + shift] = f"GPU {device}:  " * (y == ys[0]) + plain(
-                    lanes[y][1] or "no stream"
-                )
+                gpu = f"GPU {device}:  " if y == ys[0] else ""
+                ticks[y + shift] = gpu + plain(lanes[y][1] or "no stream")
         elif gpus.index(device) % every == 0:
             ticks[(ys[0] + ys[-1]) / 2 + shift] = f"GPU {device}"
         if ys[0] and len(lanes) > len(devices):

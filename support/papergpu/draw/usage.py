@@ -11,7 +11,7 @@ from ..arguments import whole_number
 from ..hardware.units import format_bytes, plural
 from ..runtime.device import Device
 from ..runtime.timeline import MemorySample, Timeline
-from .style import BESIDE, GREY, check_type, colour, legend, start, time_axis
+from .style import BESIDE, GREY, centred, check_type, colour, legend, start, time_axis
 
 
 def memory(
@@ -54,12 +54,10 @@ def plot_memory(
     ax: Axes, timeline: Timeline, devices: list[int] | None, since: float = 0, most: int = 6
 ) -> None:
     """Draw every GPU's line, and name at most `most` of them in the legend."""
-    samples: dict[int, list[MemorySample]] = defaultdict(
-        list, {device: [] for device in devices or ()}
-    )
+    samples: dict[int, list[MemorySample]] = {device: [] for device in devices or ()}
     for sample in timeline.memory:
         if devices is None or sample.device in devices:
-            samples[sample.device].append(sample)
+            samples.setdefault(sample.device, []).append(sample)
     peaks = timeline.peak_bytes
     # GPUs whose memory differs only in timing share a line, so that 64 of them stay readable.
     alike = defaultdict(list)
@@ -95,6 +93,8 @@ def plot_memory(
     ax.set(ylim=(0, top * 1.1), ylabel="memory")
     if samples:
         legend(ax, keys.items(), **BESIDE)
+    else:
+        centred(ax, 0.5, 0.5, "Nothing was allocated.", transform=ax.transAxes)
 
 
 def _gpus(devices: list[int]) -> str:

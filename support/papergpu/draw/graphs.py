@@ -1,11 +1,11 @@
 """Which C++ file includes which."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from matplotlib.axes import Axes
 
-from .style import check_type, plain, start
+from .style import centred, check_type, plain, start
 
 
 def includes(graph: Mapping[str, Sequence[str]], title: str = "", ax: Axes | None = None) -> Axes:
@@ -15,10 +15,13 @@ def includes(graph: Mapping[str, Sequence[str]], title: str = "", ax: Axes | Non
     >>> ax = draw.includes({"a.cpp": ["b.h"], "b.h": ["<thread>"]})
     """
     check_type("graph", graph, Mapping, '{"a.cpp": ["b.h"]}')
+    edges = []
     for name, headers in graph.items():
-        if isinstance(headers, str) or not isinstance(headers, Iterable):
-            raise TypeError(f"graph[{name!r}] must be a list of files, such as [{headers!r}].")
-    edges = [(name, header) for name, headers in graph.items() for header in headers]
+        listed = isinstance(headers, Iterable) and not isinstance(headers, str)
+        found = [(name, header) for header in headers] if listed else []
+        if not listed or not all(isinstance(header, Hashable) for _, header in found):
+            raise TypeError(f'graph[{name!r}] must be a list of files, such as ["b.h"].')
+        edges += found
     depth = dict.fromkeys([*graph, *(header for _, header in edges)], 0)
     for _ in depth:  # enough rounds for the longest chain, and an end even if there is a cycle
         for name, header in edges:
@@ -29,7 +32,7 @@ def includes(graph: Mapping[str, Sequence[str]], title: str = "", ax: Axes | Non
         column = [other for other in depth if depth[other] == x]
         style = {"boxstyle": "round", "facecolor": "white" if name in graph else "#D5DBE1"}
         y = (column.index(name) + 0.5) / len(column)
-        boxes[name] = ax.text(x, y, plain(name), ha="center", va="center", bbox=style, zorder=2)
+        boxes[name] = centred(ax, x, y, plain(name), bbox=style, zorder=2)
     for name, header in edges:
         arrow = {"arrowstyle": "-|>", "color": "black", "shrinkA": 4, "shrinkB": 4}
         ax.annotate(
