@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from itertools import cycle
 from typing import Any
 
@@ -12,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
+from ..arguments import as_array, one_of
 from ..hardware.units import format_bytes, format_time, plural
-from .style import BESIDE, GREY, caption, check_choice, check_type, legend, number, plain, start
+from .style import BESIDE, GREY, caption, check_type, legend, number, plain, start
 
 Series = Mapping[Any, tuple[ArrayLike, ArrayLike]]
 Curve = tuple[str, NDArray[Any], NDArray[Any]]
@@ -48,7 +48,7 @@ def curves(
     >>> from papergpu import draw
     >>> ax = draw.curves({"slabs": ([1, 2, 4], [8e-3, 5e-3, 3e-3])}, xlabel="GPUs")
     """
-    check_choice("log", log, ("xy", "yx", "x", "y", ""))
+    one_of("log", log, ("xy", "yx", "x", "y", ""))
     formats = {"x": _formatter("xunit", xunit), "y": _formatter("yunit", yunit)}
     solid = _curves("lines", lines, log)
     dotted = [] if points is None else _curves("points", points, log)
@@ -111,7 +111,7 @@ def _curves(name: str, series: Series, log: str) -> list[Curve]:
 
 
 def _formatter(name: str, unit: str) -> FuncFormatter:
-    check_choice(name, unit, FORMATS)
+    one_of(name, unit, FORMATS)
     return FuncFormatter(lambda value, _: FORMATS[unit](value))
 
 
@@ -187,9 +187,7 @@ def spectrum(array: ArrayLike, title: str = "", ax: Axes | None = None) -> Axes:
 
 
 def _pixels(array: ArrayLike, *channels: tuple[int]) -> NDArray[Any]:
-    pixels = np.array(None)
-    with suppress(ValueError):  # rows of different lengths
-        pixels = np.asarray(array)
+    pixels = as_array("array", array)
     if pixels.dtype.kind not in "biufc":
         raise TypeError(f"array must be a NumPy array of numbers, not {reprlib.repr(array)}.")
     if not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), *channels):

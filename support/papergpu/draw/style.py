@@ -46,11 +46,6 @@ def check_type(name: str, value: object, wanted: type, example: str) -> None:
         )
 
 
-def check_choice(name: str, value: object, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {list(choices)}, not {reprlib.repr(value)}.")
-
-
 def number(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not math.isfinite(value):
         raise TypeError(f"{name} must be a finite number, not {reprlib.repr(value)}.")

@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from ..arguments import true_or_false, whole_number
+from ..arguments import one_of, true_or_false, whole_number
 from ..hardware.units import format_time
 from ..runtime.ops import Event
 from ..runtime.timeline import Timeline
@@ -33,7 +33,6 @@ from .style import (
     GREY,
     caption,
     centred,
-    check_choice,
     check_type,
     legend,
     new_figure,
@@ -79,7 +78,7 @@ def timeline(
     ['FFT', 'pack', 'send', 'unpack']
     """
     found, seconds = _lanes("timeline", timeline, since, until, lanes, gpus_per_node)
-    if memory := memory is not None and true_or_false("memory", memory):
+    if memory := true_or_false("memory", memory):
         check_type("With memory=True, timeline", timeline, Timeline, "machine.timeline")
     height = min(_height(found), TALLEST - 0.9 - 1.2 * memory)
     if memory and ax is None:
@@ -160,7 +159,7 @@ def _lanes(
             f"{name} must be a Timeline, such as run.timeline or plan.estimate(), or a list of "
             f"events, not {reprlib.repr(timeline)}."
         )
-    check_choice("lanes", by, ("stream", "engine", "gpu"))
+    one_of("lanes", by, ("stream", "engine", "gpu"))
     if per_node is not None:
         whole_number("gpus_per_node", per_node, 1)
     since = number("since", since)
