@@ -198,6 +198,14 @@ def test_a_prediction_that_is_an_iterator_is_read_once(shown):
     assert shown == ["[0, 1]"]
 
 
+def test_a_result_that_cannot_be_compared_is_wrong():
+    class Touchy:
+        def __eq__(self, other):
+            raise RuntimeError
+
+    assert exercise().check(lambda n: Touchy()).status == "wrong"
+
+
 def test_a_number_too_long_to_print_is_described():
     assert "about 5,001 digits" in exercise().check(lambda n: 10**5000).detail
 

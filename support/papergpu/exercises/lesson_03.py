@@ -1,6 +1,7 @@
 """Lesson 03: More GPUs."""
 
 from math import gcd
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def _how_far_off(got: float, wanted: float) -> str | None:
 
 
 def _within_budget(grid: Any) -> bool:
-    whole = np.shape(grid) == (2,) and all(parts >= 1 and parts % 1 == 0 for parts in grid)
+    pair = np.shape(grid) == (2,) and all(isinstance(parts, Real) for parts in grid)
+    whole = pair and all(parts >= 1 and parts % 1 == 0 for parts in grid)
     require(whole, "wrong type", f"It is {grid}.", "Give two whole numbers, as in (2, 4).")
     p, q = map(int, grid)
     require(p * q <= 32, "too many", f"That is {p * q} GPUs.", "You may use at most 32 GPUs.")

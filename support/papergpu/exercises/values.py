@@ -43,7 +43,7 @@ def same(got: Any, wanted: Any, tolerance: float) -> bool:
     """Equal in what matters: lists, tuples and arrays are alike, and only floats may be near."""
     try:
         return _same(got, wanted, tolerance)
-    except (TypeError, ValueError, OverflowError):  # too unlike even to compare
+    except Exception:  # too unlike even to compare
         return False
 
 

@@ -92,6 +92,7 @@ WRONG = [
     ("grid", (1, 32), "Slabs cross"),
     ("grid", 32, "two whole numbers"),
     ("grid", (2.5, 8), "two whole numbers"),
+    ("grid", ("4", "8"), "two whole numbers"),
     (
         "bytes_sent",
         lambda n, p, q: 32 * n**3 // (p * q) * (p * q - 1) // (p * q),
