@@ -14,7 +14,6 @@ from papergpu.originals import lessons_in
 ROOT = Path(__file__).resolve().parents[2]
 NOTEBOOKS = ROOT / "notebooks"
 GUIDE = NOTEBOOKS / "instructor-guide.md"
-STATIC = Path(__file__).with_name("static")
 LINK = re.compile(r"(?<=\]\()(?!\w+:|#)[^)#\s]+")  # a relative target in Markdown
 POLL = re.compile(r"\s*(?:<!-- before (\S+) --> )?(.+?) \*([^*\s][^*]*)\*(?=\s|$)")
 IN_JUPYTER_ONLY = re.compile(r"(?m)^.*(start-here\.ipynb|Coming back\? ).*$")

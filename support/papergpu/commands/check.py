@@ -6,7 +6,6 @@ import platform
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -141,11 +140,7 @@ def lesson_imports(folder: Path) -> str:
 
 def check(folder: Path) -> bool:
     """Print a line for each check, then the verdict."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
-        return _check(folder, folder if os.path.isdir(folder) else Path(empty))
-
-
-def _check(folder: Path, start_in: Path) -> bool:
+    start_in = folder if os.path.isdir(folder) else kernel.JUPYTER_DATA  # which has no modules
     again = f"Run: {PIP} --force-reinstall"
     connect = "Let Python connect to 127.0.0.1."
     checks: list[tuple[str, Callable[[], str], str]] = [

@@ -78,5 +78,4 @@ def read_manifest(folder: Path) -> dict[str, Fingerprint]:
 
 
 def manifest(files: dict[str, Fingerprint]) -> bytes:
-    rows = ",\n".join(f"{json.dumps(name)}: {json.dumps(files[name])}" for name in sorted(files))
-    return f'{{"format": {FORMAT}, "files": {{\n{rows}\n}}}}\n'.encode()
+    return json.dumps({"format": FORMAT, "files": files}).encode()

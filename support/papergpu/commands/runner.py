@@ -32,15 +32,16 @@ def run(
     lost: set[Step] = set()
     deadline = time.monotonic() + kernel.START_SECONDS + LIMITS_A_NOTEBOOK * seconds
 
-    def in_time(_: object = None) -> bool:
+    def in_time() -> bool:
         return time.monotonic() < deadline and not stop.is_set()
 
     while in_time() and any(step.exercise and step not in results for step in todo):
         with _python(folders, stop) as client:
             if failure := _call(client, f"run({setup!r}, instructors=True)", kernel.START_SECONDS):
                 raise RuntimeError(f"The lesson's own first cells fail: {failure[1]}")
-            left = [s for s in todo if s not in lost and not (s.exercise and s in results)]
-            for step in filter(in_time, left):
+            for step in [s for s in todo if s not in lost and not (s.exercise and s in results)]:
+                if not in_time():
+                    break
                 what = f"check({step.exercise!r}, " if step.exercise else "run("
                 try:
                     results[step] = _call(client, f"{what}{step.source!r})", seconds)
