@@ -78,7 +78,8 @@ def run_check(args: argparse.Namespace) -> int:
 
 
 def run_measure(args: argparse.Namespace) -> int:
-    return measure.command(args.folder, args.memory_mib)
+    measure.measure(args.folder, args.memory_mib)
+    return 0
 
 
 def split_off_jupyter(argv: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -5,8 +5,8 @@ import csv
 import ctypes
 import gc
 import json
-import os
 import re
+import runpy
 import shutil
 import sys
 import tomllib
@@ -14,9 +14,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
+import nbval_rules
 import numpy as np
 import pytest
-from setups import ROOT, files_in, need, run, succeed
+from setups import ROOT, files_in, need, released, succeed
 
 import papergpu as pg
 from papergpu import cli
@@ -29,11 +30,15 @@ EXTRAS = ROOT / "notebooks" / "extras"
 RUN = EXTRAS / "h100-run"
 
 
+def code_in(notebook):
+    cells = json.loads((EXTRAS / notebook).read_text(encoding="utf-8"))["cells"]
+    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+
+
 def text_in(notebook, name):
     """The string that a cell of the notebook assigns to `name`."""
-    cells = json.loads((EXTRAS / notebook).read_text(encoding="utf-8"))["cells"]
-    sources = ("".join(cell["source"]) for cell in cells)
-    return ast.parse(next(s for s in sources if s.startswith(f"{name} = "))).body[0].value.value
+    source = next(source for source in code_in(notebook) if source.startswith(f"{name} = "))
+    return ast.parse(source).body[0].value.value
 
 
 # Missing dependencies
@@ -69,39 +74,30 @@ def test_a_browser_is_not_sent_to_a_terminal(monkeypatch):
     assert "cannot run in a browser" in needs.missing("compiler")
 
 
-@pytest.mark.parametrize(
-    ("require_all", "status", "word"), [("0", 0, "skipped"), ("1", 1, "failed")]
-)
-def test_a_notebook_that_lacks_its_extra_skips_unless_all_are_required(
-    tmp_path, require_all, status, word
+@pytest.mark.parametrize("require_all", ["0", "1"])
+@pytest.mark.parametrize(("notebook", "extra"), nbval_rules.EXTRA_OF.items())
+def test_a_notebook_that_lacks_its_extra_stops_at_once_and_is_skipped_unless_all_are_required(
+    monkeypatch, notebook, extra, require_all
 ):
-    shutil.copy(EXTRAS / "a-real-compiler.ipynb", tmp_path)
-    hide = "import sys\nsys.modules['llvmlite'] = None\n"  # from pytest and from the kernel
-    (tmp_path / "sitecustomize.py").write_text(hide, encoding="utf-8")
-    options = ["-p", "nbval_rules", "--nbval", "--nbval-current-env", "-x", "-ra"]
-    result = run(
-        *(sys.executable, "-m", "pytest", *options, "a-real-compiler.ipynb"),
-        cwd=tmp_path,
-        PYTHONPATH=os.pathsep.join([str(tmp_path), *sys.path]),
-        PAPERGPU_REQUIRE_ALL=require_all,
-    )
-    assert result.returncode == status, result.stdout
-    assert word in result.stdout.splitlines()[-1]
-    assert "llvmlite is not installed" in result.stdout
+    monkeypatch.setattr(needs, "find_spec", lambda module: None)
+    monkeypatch.setattr(nbval_rules, "missing_for", nbval_rules.missing_for.__wrapped__)
+    monkeypatch.setenv("PAPERGPU_REQUIRE_ALL", require_all)
+    with pytest.raises(needs.Missing, match=f"{needs.EXTRAS[extra][0]} is not installed") as caught:
+        exec(code_in(notebook)[0], {})
+    marks = []
+    cell = SimpleNamespace(path=EXTRAS / notebook, add_marker=marks.append)
+    nbval_rules.pytest_collection_modifyitems([cell])
+    assert marks == [pytest.mark.skip(reason=str(caught.value))] * (require_all == "0")
 
 
 @pytest.mark.slow
 def test_the_released_extras_still_run_with_their_own_scripts(tmp_path):
-    need(shutil.which("git"), "git is not installed")
-    archive = tmp_path / "extras.zip"
-    made = run("git", "archive", "-o", archive, "daa6801:notebooks/extras", cwd=ROOT)
-    need(made.returncode == 0, "this copy has no git history back to the release")
     for extra in ("compiler", "mpi"):
         need(not needs.missing(extra), needs.missing(extra))
-    shutil.unpack_archive(archive, tmp_path)
+    extras = released(tmp_path / "release") / "extras"
     nbval = ["--nbval-lax", "--nbval-current-env"]
-    assert " passed" in succeed(sys.executable, "-m", "pytest", *nbval, cwd=tmp_path)
-    assert "--memory-mib" in succeed(sys.executable, "measure_gpu.py", "--help", cwd=tmp_path)
+    assert " passed" in succeed(sys.executable, "-m", "pytest", *nbval, cwd=extras)
+    assert "--memory-mib" in succeed(sys.executable, "measure_gpu.py", "--help", cwd=extras)
 
 
 # A real compiler
@@ -162,6 +158,8 @@ def test_arguments_that_would_crash_machine_code_are_refused(llvm):
     kernel, good = llvm.kernel("pointer"), np.ones(8, np.float32)
     for arrays, message in [
         ((good, good.astype(float), good), "float32"),
+        ((good, list(good), good), "NumPy's float32"),
+        ((np.broadcast_to(good, 8), good, good), "read-only"),
         ((good[::2],) * 3, "no gaps"),
         ((good[:4], good, good), "same size"),
         ((good[:0],) * 3, "at least 1"),
@@ -171,6 +169,8 @@ def test_arguments_that_would_crash_machine_code_are_refused(llvm):
             kernel.bind(*arrays)
     with pytest.raises(ValueError, match="no function 'windo'"):
         llvm.callback.address("windo")
+    with pytest.raises(ValueError, match="no function 'kernel'"):
+        llvm.callback.loop()
 
 
 def test_cufft_gives_a_pointer_its_own_kernel_and_jit_is_cheap_only_on_the_store():
@@ -202,10 +202,17 @@ def slab_fft():
     return EXTRAS / "slab_fft.py"
 
 
-@pytest.mark.parametrize(("ranks", "shape"), [(4, (62, 67)), (4, (5, 4)), (3, (400, 401))])
-def test_real_ranks_get_numpys_answer_and_send_the_plans_bytes(slab_fft, tmp_path, ranks, shape):
-    path = tmp_path / "résultat 1.npz"
-    mpi.launch(ranks, slab_fft, "--shape", *shape, "--save", path)
+# The notebook runs 3 and 4 ranks on small arrays, and breaks the FFT. These are the other cases.
+
+
+def test_the_printed_command_gets_numpys_answer_and_sends_the_plans_bytes(slab_fft, tmp_path):
+    ranks, shape = 3, (400, 401)  # messages too large for MPI to send before they are awaited
+    words = ranks, slab_fft, "--shape", *shape, "--save", (path := tmp_path / "résultat 1.npz")
+    assert sys.executable in mpi.command_line(*words)
+    if sys.platform == "win32":
+        mpi.launch(*words)
+    else:
+        succeed("/bin/sh", "-c", mpi.command_line(*words), **mpi.SETTINGS)
     with np.load(path) as saved:
         spectrum, sent = saved["spectrum"], saved["sent"]
     y, x = np.ogrid[: shape[0], : shape[1]]
@@ -222,28 +229,20 @@ def test_real_ranks_get_numpys_answer_and_send_the_plans_bytes(slab_fft, tmp_pat
 @pytest.mark.parametrize(
     ("right", "wrong", "complaint"),
     [
-        ("columns, axis=0", "columns, axis=1", "matches NumPy: False"),
         # The total is still right, so only a comparison pair by pair can notice.
         ("sent[peer] +=", "sent[peer - 1] +=", "every pair of ranks: False"),
-        # One rank raises while the others wait for it. Aborting can cut its traceback short.
-        ("slab, axis=1", "slab, axis=1 + (comm.rank == 2)", ""),
+        # One rank raises while the other waits for it. Aborting can cut its traceback short.
+        ("slab, axis=1", "slab, axis=1 + (comm.rank == 1)", ""),
     ],
 )
 def test_a_broken_slab_fft_exits_with_a_failure(slab_fft, tmp_path, right, wrong, complaint):
     source, broken = slab_fft.read_text(encoding="utf-8"), tmp_path / "broken.py"
     assert source.count(right) == 1
     broken.write_text(source.replace(right, wrong), encoding="utf-8")
-    result = mpi.launch(4, broken, check=False)
+    result = mpi.launch(2, broken, check=False)
     assert result.returncode != 0
     assert complaint in result.stdout
     assert not re.search("timed out|time limit", result.stdout + result.stderr)
-
-
-def test_the_printed_command_works_in_a_shell(slab_fft):
-    line = mpi.command_line(2, slab_fft, "--shape", 4, 6)
-    assert sys.executable in line
-    if sys.platform != "win32":
-        assert "matches NumPy: True" in succeed("/bin/sh", "-c", line, **mpi.SETTINGS)
 
 
 def test_slab_fft_explains_what_it_refuses(slab_fft, tmp_path):
@@ -257,6 +256,8 @@ def test_slab_fft_explains_what_it_refuses(slab_fft, tmp_path):
         with pytest.raises(RuntimeError, match=message):
             mpi.launch(ranks, slab_fft, *options)
     assert taken.read_bytes() == b"mine"
+    with pytest.raises(TypeError, match="ranks must be"):
+        mpi.launch(slab_fft, 2)
 
 
 # Your own GPU: the stored run
@@ -273,7 +274,7 @@ def fit():
 
 def test_two_kernels_predict_ffts_that_the_fit_never_read(tmp_path):
     blind = shutil.copytree(RUN, tmp_path / "run", ignore=shutil.ignore_patterns("ffts.csv"))
-    profile, rows = runs.fit_profile(blind).profile, runs.read_table(RUN / "ffts.csv")
+    profile, rows = runs.fit_profile(str(blind)).profile, runs.read_table(f"{RUN}/ffts.csv")
     predicted = [runs.predict_fft(profile, row) for row in rows]
     misses = miss(predicted, [row["seconds"] for row in rows])
     assert np.median(misses) <= 1.2
@@ -324,7 +325,7 @@ def test_compare_pairs_the_same_cases(tmp_path):
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows({**row, "work_bytes": 1, "seconds": 3 * row["seconds"]} for row in rows)
-    ratios = runs.compare(slower, RUN)
+    ratios = runs.compare(str(slower), str(RUN))
     assert ratios.pop("FFTs") == pytest.approx(3)
     assert set(ratios.values()) == {1}
 
@@ -468,7 +469,7 @@ def test_a_runtime_with_a_cliff_is_not_timed_for_hours(capsys):
     assert f"Left out {len(every) - len(rows)} copies" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (OSError("full"), 1)])
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (OSError("full"), 2)])
 @pytest.mark.parametrize("during", [(PretendGpu, "copies"), (Profile, "save")])
 def test_a_run_that_stops_leaves_nothing(gpu, tmp_path, monkeypatch, during, error, status):
     def stop(*arguments):
@@ -482,17 +483,17 @@ def test_a_run_that_stops_leaves_nothing(gpu, tmp_path, monkeypatch, during, err
 def test_a_folder_that_appears_during_the_run_is_left_alone(gpu, tmp_path):
     folder = tmp_path / "run"
     gpu.launch = lambda: folder.mkdir() or 7e-6
-    assert measure_command([str(folder)]) == 1
+    assert measure_command([str(folder)]) == 2
     assert list(tmp_path.rglob("*")) == [folder]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["mine.txt"], "exists already"),
-        (["."], "exists already"),
-        (["no/such"], "not a folder"),
-        (["run", "--memory-mib", "-1"], "needs 64 MiB"),
+        (["mine.txt"], "Choose a new name"),
+        (["."], "Choose a new name"),
+        (["no/such"], "a folder that you can write in"),
+        (["run", "--memory-mib", "-1"], "must be 64 or more"),
     ],
 )
 def test_bad_arguments_are_refused_before_measuring(
@@ -500,7 +501,7 @@ def test_bad_arguments_are_refused_before_measuring(
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.txt").write_bytes(b"mine")
-    assert measure_command(arguments) == 1
+    assert measure_command(arguments) == 2
     out, err = capsys.readouterr()
     assert (out, err.count("\n"), files_in(tmp_path)) == ("", 1, {"mine.txt": b"mine"})
     assert message in err
@@ -514,12 +515,14 @@ def test_bad_arguments_are_refused_before_measuring(
         "class cuda:\n  class runtime:\n    def getDeviceCount(): return 0",
     ],
 )
-def test_with_no_gpu_the_script_says_so_in_one_line(tmp_path, cupy):
+def test_with_no_gpu_the_script_says_so_in_one_line(tmp_path, monkeypatch, capsys, request, cupy):
     (tmp_path / "cupy.py").write_text(cupy, encoding="utf-8")
-    folder = tmp_path / "run"
-    path = os.pathsep.join([str(tmp_path), *sys.path])
-    result = run(sys.executable, EXTRAS / "measure_gpu.py", folder, PYTHONPATH=path)
-    [line] = result.stdout.splitlines()
-    assert "no GPU" in line
-    assert result.returncode == 1
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    request.addfinalizer(lambda: sys.modules.pop("cupy", None))
+    monkeypatch.setattr(sys, "argv", ["measure_gpu.py", str(folder := tmp_path / "run")])
+    with pytest.raises(SystemExit, match="2"):
+        runpy.run_path(str(EXTRAS / "measure_gpu.py"), run_name="__main__")
+    [line] = capsys.readouterr().err.splitlines()
+    assert "no GPU" in line and "traceback" not in line
     assert not folder.exists()

@@ -2,16 +2,12 @@
 
 import re
 import shutil
-import sys
 
+import excerpts
 import nbformat
 import pytest
-from setups import LESSONS, ROOT
-
-sys.path.insert(0, str(ROOT / "support" / "tools"))
-
-import excerpts  # noqa: E402
-import run_programs  # noqa: E402
+import run_programs
+from setups import LESSONS
 
 FOLDER = excerpts.PROGRAMS
 each_program = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.cu")), ids=lambda p: p.stem)

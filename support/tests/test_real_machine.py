@@ -11,16 +11,13 @@ import sys
 import fake_cupy
 import numpy as np
 import pytest
+import record_trials
 from setups import ROOT
 
 import papergpu as pg
 from papergpu.calibrate import jobs, real_machine, trials
 from papergpu.calibrate.real_machine import RealMachine
 from papergpu.exercises import lesson
-
-sys.path.insert(0, str(ROOT / "support" / "tools"))
-
-import record_trials  # noqa: E402
 
 RECORD = ROOT / "notebooks" / "extras" / "h100-run" / "trials.json"
 SMALL = {
@@ -60,8 +57,11 @@ def whole(shape, device=0):
     return pg.split(shape, [1] * len(shape), [device])
 
 
-@pytest.mark.parametrize("fake", [1, 3], indirect=True)
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize(
+    ("name", "fake"),  # with one real GPU, and where there is a choice, with three
+    [(name, cards) for name in SMALL for cards in (1, 3) if cards <= jobs.JOBS[name][0]],
+    indirect=["fake"],
+)
 def test_both_right_answers_run_unchanged_and_do_the_simulators_work(fake, name):
     number, options = SMALL[name]
     other = getattr(importlib.import_module(f"other_answers.lesson_{number}"), name)
@@ -189,6 +189,12 @@ def test_it_warns_only_when_gpus_are_shared(fake, recwarn):
         ("gpu.launch(lambda a: a[:2], b)", "'<lambda>' cannot run on a real GPU"),
         ("gpu.launch(np.square, b, stream=pg.Machine().devices[0].stream())", "a stream of GPU 0"),
         ("gpu.launch(np.square, pg.Machine().malloc(8))", "another Machine"),
+        ("gpu.stream().wait_event(None)", "event must come from"),
+        ("gpu.stream().record(gpu.null_stream)", "event must come from"),
+        ("gpu.stream('no')", "blocking must be"),
+        ("m.upload(b, np.ones(8), pinned='no')", "pinned must be"),
+        ("setattr(m, 'current_device', 1), m.malloc(8)", "current_device names device 1"),
+        ("trials.simulate('pipeline', 'pipeline')", "answer must be your function"),
         ("m.free(b.at(8))", "that malloc gave"),
         ("m.free(b), m.download(b)", "after its free"),
         ("trials.run_for_real('ordered', print)", "must be one of"),

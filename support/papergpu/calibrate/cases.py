@@ -1,11 +1,12 @@
 """What `papergpu measure` times. A case that needs more than `budget` bytes is left out."""
 
-from math import prod
+from math import nan, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from .. import GiB, KiB, MiB
+from ..hardware.timings import Timing
+from ..hardware.units import GiB, KiB, MiB
 
 LEAST_BUDGET = 64 * MiB
 WAYS = [
@@ -15,16 +16,6 @@ WIDTHS = [1, 2, 3, 4, 7, 8, 16, 24, 32, 64, 100, 128, 256, 512, 1001, 1024, 4096
 CUBES = [32, 64, 96, 128, 200, 256, 384, 512, 640, 1024]
 SQUARES = [512, 1000, 1024, 2048, 3000, 4096, 8192, 16384]
 LINES = [64, 256, 1000, 1024, 4096, 8191, 16384, 65536, 2**20, 2**24]
-
-
-class CopyCase(NamedTuple):
-    method: str
-    direction: str
-    host_memory: str
-    width_bytes: int
-    height_rows: int
-    src_pitch_bytes: int
-    dst_pitch_bytes: int
 
 
 class FftCase(NamedTuple):
@@ -38,8 +29,8 @@ def copy_buffer_bytes(budget: int) -> int:
     return min(budget // 2, 256 * MiB)
 
 
-def copy_cases(budget: int) -> list[CopyCase]:
-    """Each method, direction and kind of memory in turn, from the fewest rows to the most."""
+def copy_cases(budget: int) -> list[Timing]:
+    """Copies with no seconds yet: each method and kind of memory in turn, the fewest rows first."""
     rectangles = [
         (width, total // width, pitch)
         for total in (64 * KiB, MiB, 16 * MiB)
@@ -54,7 +45,7 @@ def copy_cases(budget: int) -> list[CopyCase]:
         "row_loop": [(width, 4**power, width + 1) for width in (1, 64, 4096) for power in range(8)],
     }
     return [
-        CopyCase(method, direction, memory, width, rows, pitch, pitch)
+        Timing(method, direction, memory, width, rows, pitch, pitch, nan)
         for direction, memory in WAYS
         for method in shapes
         for width, rows, pitch in sorted(shapes[method], key=lambda shape: shape[1])

@@ -14,6 +14,8 @@ import numpy as np
 from cupy.cuda import cufft, runtime
 from numpy.typing import NDArray
 
+from ..runtime.routes import Copy
+
 # A batch of FFTs: the card, the lengths, the elements from one value to the next and from one FFT
 # to the next, how many FFTs, and the precision.
 Transform = tuple[int, tuple[int, ...], int, int, int, str]
@@ -72,14 +74,13 @@ class Cuda:
         self.use(card)
         return cupy.cuda.Stream(null=number == 0, non_blocking=not blocking)
 
-    def copy(
-        self, dst: int, dst_pitch: int, src: int, src_pitch: int, width: int, rows: int, stream: Any
-    ) -> None:
-        kind = runtime.memcpyDefault  # the runtime can tell from an address where it is
-        if rows == 1:
-            runtime.memcpyAsync(dst, src, width, kind, stream.ptr)
+    def copy(self, dst: int, src: int, copy: Copy, stream: Any) -> None:
+        how = runtime.memcpyDefault, stream.ptr  # the runtime can tell where an address is
+        if copy.height == 1:
+            runtime.memcpyAsync(dst, src, copy.width, *how)
         else:
-            runtime.memcpy2DAsync(dst, dst_pitch, src, src_pitch, width, rows, kind, stream.ptr)
+            sides = dst, copy.dst_pitch, src, copy.src_pitch
+            runtime.memcpy2DAsync(*sides, copy.width, copy.height, *how)
 
     def view(self, card: int, address: int, dtype: np.dtype[Any], count: int) -> Any:
         return cupy.ndarray((count,), dtype, _pointer(card, address, count * dtype.itemsize))

@@ -5,10 +5,9 @@ The extras' h100-run/README.md gives the method, and the hardware that this has 
 
 import csv
 import json
-import os
 import platform
-import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, fields
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +16,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import papergpu as pg
 
+from ..arguments import as_path, whole_number
 from ..extras.needs import require
+from ..hardware.files import AnyPath
+from ..hardware.timings import Timing
 from . import cases as gpu_cases
 from .runs import COLUMNS, FORMAT, INHERITED, fit_profile
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from .timers import Gpu
 
 SLOW_SECONDS = 1.0  # after a copy this slow, those of its kind with more rows are left out
-HEADERS = {"copies.csv": [*gpu_cases.CopyCase._fields, "seconds"], **COLUMNS}
+HEADERS = {"copies.csv": [field.name for field in fields(Timing)], **COLUMNS}
 Table = list[tuple[Any, ...]]
 Case = TypeVar("Case")
 
@@ -63,27 +65,28 @@ def time_everything(gpu: "Gpu", budget: int) -> dict[str, Table]:
     }
 
 
-def measure_copies(
-    time_copy: Callable[[gpu_cases.CopyCase], float], cases: Sequence[gpu_cases.CopyCase]
-) -> Table:
+def measure_copies(time_copy: Callable[[Timing], float], cases: Sequence[Timing]) -> Table:
     rows: Table = []
     most_rows: dict[tuple[str, str, str], int] = {}
     for case in progress("copies", cases):
-        if case.height_rows <= most_rows.get(case[:3], case.height_rows):
+        kind = case.method, case.direction, case.host_memory
+        if case.height_rows <= most_rows.get(kind, case.height_rows):
             seconds = time_copy(case)
-            rows.append((*case, seconds))
+            rows.append((*astuple(case)[:-1], seconds))
             if seconds > SLOW_SECONDS:
-                most_rows[case[:3]] = case.height_rows
+                most_rows[kind] = case.height_rows
     if len(rows) < len(cases):
         print(f"Left out {len(cases) - len(rows)} copies that would have been too slow.")
     return rows
 
 
 def check_new(folder: Path) -> None:
-    if os.path.lexists(folder):
-        raise FileExistsError(f"{folder} exists already. Choose a new name.")
-    if not folder.parent.is_dir() or not os.access(folder.parent, os.W_OK):
-        raise FileNotFoundError(f"{folder.parent} is not a folder that you can write in.")
+    try:
+        folder.mkdir()  # only trying shows this on every system
+    except OSError as error:
+        advice = "Choose a new name, in a folder that you can write in."
+        raise type(error)(f"Cannot make {folder}: {error.strerror}. {advice}") from None
+    folder.rmdir()
 
 
 def save(folder: Path, card: dict[str, Any], tables: dict[str, Table]) -> None:
@@ -110,21 +113,25 @@ def open_gpu() -> "Gpu":
     return Gpu()
 
 
-def measure(folder: Path, memory_mib: int | None = None) -> None:
+def measure(folder: AnyPath, memory_mib: int | None = None) -> None:
     """Time this computer's GPU for up to about two minutes, and fit a profile for pg.Machine.
 
     `folder` must be new, and is written whole or not at all. At most `memory_mib` MiB of the GPU's
     memory are used, and never more than three quarters of what is free.
+
+    >>> measure("my-gpu", memory_mib=256)  # doctest: +SKIP
     """
-    folder = Path(folder)
+    folder, least = as_path(folder).expanduser(), gpu_cases.LEAST_BUDGET
+    if memory_mib is not None:
+        whole_number("memory_mib", memory_mib, least // pg.MiB)
     check_new(folder)  # now, and not only after two minutes of work
     gpu = open_gpu()
     budget = gpu.free_bytes * 3 // 4
     if memory_mib is not None:
         budget = min(budget, memory_mib * pg.MiB)
-    if budget < gpu_cases.LEAST_BUDGET:
-        least, got = map(pg.format_bytes, (gpu_cases.LEAST_BUDGET, budget))
-        raise ValueError(f"Measuring needs {least} of the GPU's memory, and may use only {got}.")
+    if budget < least:
+        needed, got = map(pg.format_bytes, (least, budget))
+        raise ValueError(f"Measuring needs {needed} of the GPU's memory, and may use only {got}.")
     print(f"Measuring {gpu.card['name']}, in at most {pg.format_bytes(budget)} of its memory.")
     host = {"system": f"{platform.system()} {platform.machine()}", "date": str(date.today())}
     save(folder, {**gpu.card, **host, "budget_bytes": budget}, time_everything(gpu, budget))
@@ -133,16 +140,3 @@ def measure(folder: Path, memory_mib: int | None = None) -> None:
     inherited = sum(constant.source.startswith(INHERITED) for constant in constants)
     print(f"Wrote {folder}: {len(constants) - inherited} values measured, {inherited} inherited.")
     print(f"Use it with pg.Machine({path.as_posix()!r}).")
-
-
-def command(folder: Path, memory_mib: int | None) -> int:
-    """`measure` for a terminal: one line for a failure, and an exit status."""
-    try:
-        measure(folder, memory_mib)
-    except KeyboardInterrupt:
-        print("\nInterrupted. Nothing is left half written.", file=sys.stderr)
-        return 130
-    except (ImportError, MemoryError, OSError, RuntimeError, ValueError) as error:
-        print(" ".join(str(error).split()) or repr(error), file=sys.stderr)
-        return 1
-    return 0

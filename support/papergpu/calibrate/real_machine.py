@@ -9,16 +9,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..arguments import number_type, whole_number, whole_numbers
+from ..arguments import as_array, number_type, true_or_false, whole_number, whole_numbers
 from ..extras.needs import require
+from ..runtime.copies import Side
+from ..runtime.device import check_index
 from ..runtime.errors import GpuError
 from ..runtime.launches import checked_arrays
 from ..runtime.memory import Allocation, Buffer, as_buffer, check_buffer
 from ..runtime.ops import Event
+from ..runtime.routes import check_pitches, checked_copy
 from .real_plans import RealPlan
 from .real_streams import Partial, RealEvent, RealStream, Session
-
-Side = Buffer | NDArray[Any]
 
 
 class RealDevice(Partial):
@@ -73,6 +74,7 @@ class RealDevice(Partial):
             ) from error
 
     def stream(self, blocking: bool = True) -> RealStream:
+        blocking = true_or_false("blocking", blocking)
         self._session.streams_made += 1
         return RealStream(self._session, self.index, self._session.streams_made, blocking)
 
@@ -112,7 +114,8 @@ class RealMachine(Partial):
         require("gpu")
         from .cuda import Cuda
 
-        self.session, self.current_device = Session(Cuda(devices)), 0
+        self.session = Session(Cuda(devices))
+        self.current_device: int | RealDevice = 0
         self.devices = tuple(RealDevice(self.session, index) for index in range(devices))
         self._arrays: dict[int, tuple[NDArray[Any], bool]] = {}  # and whether we pinned each
         self.shared = self.session.cuda.cards < devices
@@ -120,7 +123,10 @@ class RealMachine(Partial):
             warnings.warn(sharing(devices, self.session.cuda.cards), stacklevel=2)
 
     def malloc(self, size: int, name: str = "buffer") -> Buffer:
-        return self.devices[self.current_device].malloc(size, name)
+        gpu = self.current_device
+        index = gpu.index if isinstance(gpu, RealDevice) else gpu
+        check_index(index, len(self.devices), "current_device")
+        return self.devices[index].malloc(size, name)
 
     def free(self, buffer: Buffer | None) -> None:
         if buffer is not None:
@@ -145,25 +151,26 @@ class RealMachine(Partial):
         self, dst: Side, dst_pitch: int, src: Side, src_pitch: int, width: int, height: int,
         pinned: bool = True, *, stream: Any = None,
     ) -> None:  # fmt: skip
-        width, height = whole_number("width", width), whole_number("height", height)
+        sizes = dict(width=width, height=height, src_pitch=src_pitch, dst_pitch=dst_pitch)
+        copy = checked_copy(pinned, **sizes)
         if not width or not height:
             return
-        to = self._checked("dst", dst, dst_pitch, width, height)
-        of = self._checked("src", src, src_pitch, width, height)
-        event = _copy_event(dst, src, width * height)
+        check_pitches(copy)
+        to = self._address("dst", dst, (copy.height - 1) * copy.dst_pitch + copy.width)
+        of = self._address("src", src, (copy.height - 1) * copy.src_pitch + copy.width)
+        event = _copy_event(dst, src, copy.width * copy.height)
         host = next((side for side in (dst, src) if isinstance(side, np.ndarray)), None)
         if host is not None and pinned and stream is not None:
             self.pin(host)
         devices = [side.device for side in (src, dst) if isinstance(side, Buffer)]
-        work = partial(self.session.cuda.copy, *to, *of, width, height)
-        self.session.submit(event, stream, devices, work)
+        self.session.submit(event, stream, devices, partial(self.session.cuda.copy, to, of, copy))
         if host is not None and not pinned and stream and id(_whole(host)) in self._arrays:
             stream.synchronize()  # it is pinned after all, and the caller may change it at once
 
     def upload(
         self, buffer: Buffer, array: Any, *, pinned: bool = True, stream: Any = None
     ) -> None:
-        array = np.ascontiguousarray(array)
+        array = np.ascontiguousarray(as_array("array", array))
         self.memcpy(as_buffer("buffer", buffer), array, array.nbytes, pinned, stream=stream)
 
     def download(
@@ -217,16 +224,12 @@ class RealMachine(Partial):
         cuda = self.session.cuda
         return f"RealMachine({len(self.devices)} on {cuda.cards} × {cuda.name})"
 
-    def _checked(self, name: str, side: Side, pitch: int, width: int, rows: int) -> tuple[int, int]:
-        """The address and pitch of one side of a copy, which must stay inside its memory."""
-        pitch = whole_number(f"{name}_pitch", pitch)
-        if pitch < width:
-            message = f"{name}_pitch is {pitch}, less than the width of {width}."
-            raise GpuError("hipErrorInvalidPitchValue", message)
-        what, reach = f"The copy's {name}", (rows - 1) * pitch + width
+    def _address(self, name: str, side: Side, reach: int) -> int:
+        """Where one side of a copy starts. It must have `reach` bytes from there."""
+        what = f"The copy's {name}"
         if isinstance(side, Buffer):
             check_buffer(side, self.session, reach, what, status="hipErrorInvalidValue")
-            return side.address, pitch
+            return side.address
         if not isinstance(side, np.ndarray) or side.dtype.hasobject:
             raise TypeError(f"{name} must be a device buffer or a NumPy array of numbers.")
         if not side.flags.c_contiguous or (name == "dst" and not side.flags.writeable):
@@ -234,7 +237,7 @@ class RealMachine(Partial):
         if reach > side.nbytes:
             message = f"{what} reaches {reach:,} bytes, but the array has {side.nbytes:,}."
             raise GpuError("hipErrorInvalidValue", message)
-        return side.ctypes.data, pitch
+        return side.ctypes.data
 
 
 def sharing(devices: int, cards: int) -> str:

@@ -38,6 +38,12 @@ class RealEvent(Partial):
         return self.session.now()
 
 
+def _as_event(event: object) -> RealEvent:
+    if not isinstance(event, RealEvent):
+        raise TypeError(f"event must come from stream.record() or gpu.event(), not {event!r}.")
+    return event
+
+
 class RealStream(Partial):
     """Stands in for what `gpu.stream()` gives. Number 0 is the null stream."""
 
@@ -47,7 +53,7 @@ class RealStream(Partial):
         self.raw = session.cuda.stream(self.card, number, blocking)
 
     def record(self, event: RealEvent | None = None) -> RealEvent:
-        event = RealEvent(self.session, self.device) if event is None else event
+        event = RealEvent(self.session, self.device) if event is None else _as_event(event)
         if event.device != self.device:
             message = f"That event is GPU {event.device}'s, and {self.name} is GPU {self.device}'s."
             raise GpuError("hipErrorInvalidHandle", message)
@@ -55,7 +61,7 @@ class RealStream(Partial):
         return event
 
     def wait_event(self, event: RealEvent) -> None:
-        self._raw().wait_event(event.raw)
+        self._raw().wait_event(_as_event(event).raw)
 
     def synchronize(self) -> float:
         self._raw().synchronize()

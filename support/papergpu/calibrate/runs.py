@@ -3,15 +3,16 @@
 import json
 from collections import defaultdict
 from dataclasses import astuple, replace
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 import papergpu as pg
 
+from ..arguments import as_path, one_of
 from ..hardware import tables
-from ..hardware.files import read_text
+from ..hardware.files import AnyPath, read_text
 from ..hardware.profile import Profile
+from ..hardware.tables import Row
 from ..runtime.copy_fit import CopyFit
 
 FORMAT = 1
@@ -22,12 +23,11 @@ COLUMNS: dict[str, dict[str, type]] = {
     "ffts.csv": {"shape": str, "batch": int, "dtype": str, "work_bytes": int, "seconds": float},
     "allocations.csv": {"allocator": str, "bytes": int, "alloc_plus_free_seconds": float},
 }
-Row = dict[str, Any]
 
 
-def read_card(folder: Path) -> Row:
+def read_card(folder: AnyPath) -> Row:
     """What a run's card.json says of its GPU, such as its "name" and "memory_bytes"."""
-    path = Path(folder, "card.json")
+    path = as_path(folder) / "card.json"
     if not path.is_file():
         raise FileNotFoundError(f"{folder} has no card.json: `papergpu measure` did not make it.")
     try:
@@ -41,14 +41,14 @@ def read_card(folder: Path) -> Row:
     return card
 
 
-def read_table(path: Path) -> list[Row]:
+def read_table(path: AnyPath) -> list[Row]:
     """The rows of kernels.csv, ffts.csv or allocations.csv. pg.read_timings reads copies.csv."""
-    return tables.read_table(path, COLUMNS[path.name])
+    return tables.read_table(path, COLUMNS[one_of("The file", as_path(path).name, COLUMNS)])
 
 
-def fit_profile(folder: Path) -> CopyFit:
+def fit_profile(folder: AnyPath) -> CopyFit:
     """Fit all that one GPU can tell, and inherit the rest. It never reads the FFT timings."""
-    card = read_card(folder)
+    folder, card = as_path(folder), read_card(folder)
     profile = replace(_inherited(BASES[card["vendor"]]), name=card["name"])
     profile = profile.with_values(
         "measured", "as the driver reports it", memory_bytes=card["memory_bytes"]
@@ -109,15 +109,15 @@ def predict_fft(profile: Profile, row: Row) -> float:
     return plan.estimate().seconds
 
 
-def read_seconds(path: Path) -> dict[tuple[Any, ...], float]:
+def read_seconds(path: AnyPath) -> dict[tuple[Any, ...], float]:
     """A timing file as a mapping from each case to its time."""
-    if path.name == "copies.csv":
+    if as_path(path).name == "copies.csv":
         return {astuple(timing)[:-1]: timing.seconds for timing in pg.read_timings(path)}
     rows = ([row[key] for key in row if key != "work_bytes"] for row in read_table(path))
     return {tuple(case): seconds for *case, seconds in rows}
 
 
-def compare(folder: Path, earlier: Path) -> dict[str, float]:
+def compare(folder: AnyPath, earlier: AnyPath) -> dict[str, float]:
     """For each kind of case that both runs timed, the median ratio of their times."""
     ratios = defaultdict(list)
     for name, label in (
@@ -125,8 +125,8 @@ def compare(folder: Path, earlier: Path) -> dict[str, float]:
         ("copies.csv", "copies: {}"),  # the first column: the method
         ("allocations.csv", "allocations: {}"),
     ):
-        before = read_seconds(earlier / name)
-        for case, seconds in read_seconds(folder / name).items():
+        before = read_seconds(as_path(earlier) / name)
+        for case, seconds in read_seconds(as_path(folder) / name).items():
             if case in before:
                 ratios[label.format(case[0])].append(seconds / before[case])
     return {label: median(values) for label, values in ratios.items()}

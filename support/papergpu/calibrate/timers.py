@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 from functools import partial
 from statistics import median
 from time import perf_counter
@@ -13,7 +14,8 @@ from cupy.cuda import cufft, runtime
 from cupyx import empty_pinned
 from cupyx.scipy.fftpack import get_fft_plan
 
-from .cases import CopyCase, FftCase
+from ..hardware.timings import Timing
+from .cases import FftCase
 
 THREADS = 256
 KINDS = {
@@ -87,7 +89,7 @@ class Gpu:
         """The seconds for a kernel that reads `size` bytes and writes as many."""
         _release_cached_memory()
         src, dst = cupy.random.random(size // 8), cupy.empty(size // 8)
-        case = CopyCase("kernel", "d2d", "none", size, 1, size, size)
+        case = Timing("kernel", "d2d", "none", size, 1, size, size, np.nan)
         return _gpu_clock(self._copier(case, dst.data.ptr, src.data.ptr))
 
     def fft(self, case: FftCase) -> tuple[int, float]:
@@ -106,7 +108,7 @@ class Gpu:
         return (plan.work_area.mem.size if plan.work_area else 0), seconds
 
     @contextmanager
-    def copies(self, size: int) -> Iterator[Callable[[CopyCase], float]]:
+    def copies(self, size: int) -> Iterator[Callable[[Timing], float]]:
         """Hold buffers of `size` bytes, and yield a function that times a copy between them."""
         _release_cached_memory()
         pageable = np.random.default_rng(0).integers(1, 256, size, dtype=np.uint8)
@@ -115,7 +117,7 @@ class Gpu:
         arrays = {"pinned": pinned, "pageable": pageable, "none": cupy.asarray(pageable)}
         device = arrays["none"].copy()
 
-        def time_copy(case: CopyCase) -> float:
+        def time_copy(case: Timing) -> float:
             dst, src = device, arrays[case.host_memory]
             if case.direction == "d2h":
                 dst, src = src, dst
@@ -127,14 +129,14 @@ class Gpu:
             seconds = _wall_clock(self._copier(case, _address(dst), _address(src)))
             arrived = cupy.asnumpy(dst_row)
             if not (arrived.all() and np.array_equal(arrived, cupy.asnumpy(src_row))):
-                raise RuntimeError(f"{case} did not deliver its last row.")
+                raise RuntimeError(f"This copy did not deliver its last row: {astuple(case)[:-1]}.")
             return seconds
 
         yield time_copy
 
-    def _copier(self, case: CopyCase, dst: int, src: int) -> Callable[[], object]:
+    def _copier(self, case: Timing, dst: int, src: int) -> Callable[[], object]:
         """A function that submits the copy, with everything else worked out beforehand."""
-        method, direction, _, width, rows, src_pitch, dst_pitch = case
+        method, direction, _, width, rows, src_pitch, dst_pitch, _ = astuple(case)
         kind, flat = KINDS[direction], runtime.memcpyAsync
         if method == "flat":
             return partial(flat, dst, src, width, kind, 0)

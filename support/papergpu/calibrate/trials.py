@@ -11,7 +11,7 @@ import numpy as np
 
 import papergpu as pg
 
-from ..arguments import whole_number
+from ..arguments import one_of, whole_number
 from ..hardware.files import AnyPath, read_text, write_whole
 from ..hardware.units import plural
 from ..runtime.ops import Event
@@ -58,7 +58,7 @@ def simulate(
     >>> [event.kind for event in events]
     ['copy', 'transform', 'copy']
     """
-    devices, job = _job(exercise)
+    devices, job = _job(exercise, answer)
     machine = pg.Machine(profile, devices, data=exercise == "double_on_gpu")  # it downloads
     arguments, _ = job(machine, **options)
     machine.synchronize()
@@ -76,7 +76,7 @@ def run_for_real(exercise: str, answer: Callable[..., Any], runs: int = 5, **opt
     >>> run_for_real("pipeline", pipeline, chunks=8).right  # doctest: +SKIP
     [True, True, True, True, True]
     """
-    (devices, job), runs = _job(exercise), whole_number("runs", runs, least=1)
+    (devices, job), runs = _job(exercise, answer), whole_number("runs", runs, least=1)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the Trial will say it
         machine = RealMachine(devices)
     done = [_once(machine, answer, job(machine, **options)) for _ in range(1 + runs)][1:]
@@ -107,9 +107,10 @@ def _once(
         return is_right(result), calls[-1] - calls[0], events
 
 
-def _job(exercise: str) -> tuple[int, Callable[..., Setup]]:
-    if exercise not in list(JOBS):
-        raise ValueError(f"exercise must be one of {', '.join(JOBS)}, not {exercise!r}.")
+def _job(exercise: str, answer: object) -> tuple[int, Callable[..., Setup]]:
+    one_of("exercise", exercise, JOBS)
+    if not callable(answer):
+        raise TypeError(f"answer must be your function, such as {exercise}, not {answer!r}.")
     return JOBS[exercise]
 
 

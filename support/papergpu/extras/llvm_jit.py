@@ -42,15 +42,16 @@ class Compiled:
 
     def address(self, name: str) -> int:
         """A function pointer: where the function's machine code starts."""
-        if name not in self._optimised:
-            raise ValueError(f"There is no function {name!r}, only {list(self._optimised)}.")
+        self._code(name)
         return int(self._engine.get_function_address(name))
 
     def loop(self) -> str:
         """The first loop of @kernel, as the optimiser left it."""
-        blocks = re.findall(r"^([\w.]+):.*\n((?:  .*\n)+)", self._optimised["kernel"], re.MULTILINE)
-        body = next(body for label, body in blocks if re.search(rf"%{re.escape(label)} \]", body))
-        return re.sub(r", (align \d+|![\w.]+ !\d+)", "", body).rstrip()
+        blocks = re.findall(r"^([\w.]+):.*\n((?:  .*\n)+)", self._code("kernel"), re.MULTILINE)
+        for label, body in blocks:
+            if re.search(rf"%{re.escape(label)} \]", body):
+                return re.sub(r", (align \d+|![\w.]+ !\d+)", "", body).rstrip()
+        raise ValueError("@kernel has no loop left, after the optimiser's work.")
 
     def calls(self) -> int:
         """The calls in each turn of that loop."""
@@ -63,16 +64,25 @@ class Compiled:
     def bind(self, out: Array, x: Array, data: Array, pointer: int = 0) -> Callable[[], Any]:
         """A function that runs @kernel on these arrays. Machine code checks nothing, so we do."""
         for array in (out, x, data):
-            if array.dtype != np.float32 or not array.flags.c_contiguous:
-                raise ValueError("The arrays must be float32, with no gaps between elements.")
+            if getattr(array, "dtype", None) != np.float32 or not array.flags.c_contiguous:
+                raise ValueError(
+                    "Give NumPy's float32 arrays, with no gaps between elements."
+                )
+        if not out.flags.writeable:
+            raise ValueError("out is read-only. Give a writeable array, as from np.empty.")
         if not 0 < x.size == out.size == data.size:
             raise ValueError("The arrays must have the same size, of at least 1.")
-        if not pointer and re.search(r"call .*%pointer\(", self._optimised["kernel"]):
+        if not pointer and re.search(r"call .*%pointer\(", self._code("kernel")):
             raise ValueError("This kernel calls a function pointer, so give it one.")
         addresses = (array.ctypes.data_as(POINTER) for array in (out, x, data))  # keep them alive
         run = partial(KERNEL(self.address("kernel")), *addresses, x.size, pointer)
         vars(run)["code"] = self  # and this keeps the machine code alive
         return run
+
+    def _code(self, name: str) -> str:
+        if name not in self._optimised:
+            raise ValueError(f"There is no function {name!r}, only {list(self._optimised)}.")
+        return self._optimised[name]
 
 
 def _cpu_features() -> str:

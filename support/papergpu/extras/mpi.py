@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from ..arguments import whole_number
 from .needs import Missing, for_terminal, missing, mpiexec
 
 # Variables and not options, because an MPI ignores another's variables but refuses its options.
@@ -40,6 +41,7 @@ def command_line(ranks: int, *command: object) -> str:
 
 
 def _words(ranks: int, *command: object) -> list[str]:
+    whole_number("ranks", ranks, least=1)
     if not (launcher := mpiexec()):
         raise Missing(missing("mpi"))
     return [launcher, "-n", str(ranks), sys.executable, *map(str, command)]

@@ -8,6 +8,8 @@ import sys
 import sysconfig
 from importlib.util import find_spec
 
+from ..arguments import one_of
+
 # For each extra: the module that it imports, what pip installs, and what that costs.
 EXTRAS = {
     "compiler": ("llvmlite", "llvmlite>=0.44", "a download of about 60 MB"),
@@ -21,7 +23,7 @@ EXTRAS = {
 MPI_WHEEL = "impi-rt" if sys.platform == "win32" else "mpich"
 
 
-class Missing(RuntimeError):
+class Missing(OSError):
     """Stops a notebook's Run All, with one line in place of a traceback."""
 
     def _render_traceback_(self) -> list[str]:
@@ -36,7 +38,7 @@ def require(extra: str) -> None:
 
 def missing(extra: str) -> str | None:
     """What stops the extra "compiler", "mpi" or "gpu" from running, if anything does."""
-    module, requirement, cost = EXTRAS[extra]
+    module, requirement, cost = EXTRAS[one_of("extra", extra, EXTRAS)]
     if extra == "gpu" and sys.platform == "darwin":
         return "There is no GPU to measure: CuPy does not run on macOS."
     if not find_spec(module):
