@@ -140,7 +140,7 @@ def _call(
             guarded = _guarded(data, lambda array: _guard(array, "data", region, offsets), undo)
             buffer = _guard(flat, "buffer", region, offsets)
             return function(buffer, *map(_in_turn, (offsets, *value)), guarded)
-    except (ValueError, TypeError, IndexError) as error:
+    except (ValueError, TypeError, IndexError, AttributeError) as error:
         advice = next((text for sign, text in ADVICE.items() if re.search(sign, str(error))), None)
         if data is None and "'NoneType'" in str(error):
             advice = f"data is None unless you run the plan with {role}_data=[...]."

@@ -155,6 +155,7 @@ def _freeze_function(function: FunctionType, seen: list[object], done: dict[int,
         except ValueError:
             raise ValueError(_undefined(name)) from None
         cell.cell_contents = _freeze(captured, name, seen, done)
+    names.setdefault("__name__", old.get("__name__"))  # an error's frames say whose code it is
     frozen.__defaults__ = _freeze(function.__defaults__, "a default argument", seen, done)
     frozen.__kwdefaults__ = _freeze(function.__kwdefaults__, "a default argument", seen, done)
     return frozen
