@@ -1,6 +1,6 @@
 """Lesson 11: the capstone. Its jobs and the checks of single pieces are in `capstone`."""
 
-from functools import partial
+from functools import cache, partial
 from types import CodeType
 from typing import Any
 
@@ -21,6 +21,17 @@ PIECES = {
     ("make_plans", "transform"): FUSED,
     ("give_work_areas",): pieces.GIVE_WORK_AREAS,
 }
+# Where to look when a line fails though every piece passes its own check.
+BETWEEN_PIECES = {
+    "picture": "Does each buffer get its own slab, and each brick of the spectrum its own weights?",
+    "upload": "The four uploads must run side by side, but the host stops for every `malloc` and "
+    "`free`. A flat copy needs no extra buffer.",
+    "transforms": "A plan with no work areas allocates them as it runs. Has each its areas?",
+    "extra kernels": "Is there a `launch` outside `transform`?",
+    "download": "The four downloads must run side by side. `machine.download` waits for each in "
+    "turn, and `memcpy` does not.",
+    "memory": "A GPU has room for its part of `raw`, `waves` and `clean`, and one work area.",
+}
 
 
 def _denoised(answer: Any) -> bool:
@@ -38,6 +49,11 @@ def _names_in(code: Any) -> set[str]:
     return set(code.co_names).union(*map(_names_in, code.co_consts))
 
 
+@cache
+def _right_outcomes(exercise: Exercise) -> list[Any]:
+    return exercise.outcomes(exercise.answer)
+
+
 def _unfinished(denoise: Any, card: Scorecard) -> str:
     """A failing line may have several causes, so try each piece that `denoise` uses."""
     used = _names_in(getattr(denoise, "__code__", None))
@@ -46,21 +62,11 @@ def _unfinished(denoise: Any, card: Scorecard) -> str:
         parts = [denoise.__globals__.get(name) for name in names if name in used]
         if len(parts) == len(names):
             piece = parts if len(parts) > 1 else parts[0]
-            if not same(exercise.outcomes(piece), exercise.outcomes(exercise.answer), 1e-9):
+            if not same(exercise.outcomes(piece), _right_outcomes(exercise), 1e-9):
                 failing.append(" with ".join(f"`{name}`" for name in names))
     if failing:
         return f"These still fail their own checks: {', '.join(failing)}."
-    events = card.timeline.events
-    start = min(event.start for event in events if event.direction == "h2d")
-    if "upload" in card.failed and any(e.kind == "malloc" and e.start > start for e in events):
-        return (
-            "One upload is quick enough, but the four no longer run side by side: the host stops "
-            "for every `malloc` and `free`. A flat copy needs no extra buffer."
-        )
-    return (
-        "No piece fails its own check. So look at `denoise` itself, and for a piece that is "
-        "right only for some grids, GPUs or sizes."
-    )
+    return f"No piece fails its own check, so see how they fit. {BETWEEN_PIECES[card.failed[0]]}"
 
 
 def _echoes_found(answer: Any) -> bool:
@@ -92,6 +98,8 @@ def _what_next(card: Scorecard) -> str:
 
 def _why_not_the_echoes(output: Any) -> str:
     recordings, _, wanted = sonar.job()
+    if not output.any():
+        return "The echoes are all zeros. In a store, the wave is `value`: `buffer` lacks it yet."
     right = np.abs(output - wanted) <= sonar.WORST_ERROR
     if right[..., : -sonar.CHIRP].all():
         return (
@@ -104,7 +112,7 @@ def _why_not_the_echoes(output: Any) -> str:
             "keeps the values that it read at planning. Only its `data` can change."
         )
     factor = np.vdot(wanted, output) / np.vdot(wanted, wanted)
-    if abs(factor) > 0 and np.allclose(output / factor, wanted, atol=sonar.WORST_ERROR):
+    if np.allclose(output / factor, wanted, atol=sonar.WORST_ERROR):
         return (
             f"Every value is {abs(factor):.4g} times what it should be. The pattern is divided "
             "by the FFTs' length, once."

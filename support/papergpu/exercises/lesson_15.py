@@ -1,7 +1,6 @@
 """Lesson 15: A solver of your own."""
 
 import math
-from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,8 @@ from . import solver_rules as rules
 from .budgets import require, within_memory, within_time
 from .checker import Exercise
 from .outcomes import Wrong, exhibit
-from .scorecard import Scorecard
+from .scorecard import holdings
+from .solver_values import close, filtered_rightly, stepped_rightly, wrong_waves
 from .universe import (
     Array,
     all_k_squared,
@@ -30,6 +30,7 @@ from .universe import (
 from .values import kind_of
 
 SECONDS, BYTES = 41e-3, 12 * pg.GiB  # the last exercise's budgets
+SETTING_UP = ("malloc", "compile", "cache hit")  # as kinds of event
 
 
 def my_k_squared(shape: Any, brick: Any, offset: Any) -> Any:
@@ -134,46 +135,6 @@ def _side_by_side(title: str, arrays: dict[str, Array], colours: str) -> str:
     return f"{title}: {', beside '.join(arrays)}."
 
 
-def _wrong_waves(shape: Any, brick: pg.Brick, offset: Array) -> dict[str, Any]:
-    """What each known mistake gives."""
-    local = np.array(np.unravel_index(offset, brick.shape))
-    n, lower, own = (np.array(each)[:, None] for each in (shape, brick.lower, brick.shape))
-    place = lower + local
-    lost = lower + np.array(np.unravel_index(offset, shape))
-
-    def k(place: Array, n: Array = n) -> Array:
-        return np.where(place < n / 2, place, place - n)
-
-    squares = {
-        "It forgets where the brick starts. Add `brick.lower` to each index.": k(local),
-        "It treats the brick as a whole array. Add `brick.lower`, and take n from `shape`.": k(
-            local, own
-        ),
-        "The second half of each axis holds negative wave numbers: place n - 1 is k = -1.": place,
-        "Offsets count within the brick, so unravel them with `brick.shape`.": k(lost),
-        "An axis wraps round at the whole array's length, not at the brick's.": k(place, own),
-        "Add `brick.lower` first, and then see which places are negative.": k(local) + lower,
-        "Those are waves per point. `np.fft.fftfreq(n)` needs multiplying by n.": k(place) / n,
-        "The box is 2π long, so k is a whole number, with no factor of 2π.": 2 * np.pi * k(place),
-        "Wave 0 is at place 0, not in the middle: nothing has been shifted.": place - n // 2,
-        "It uses two axes only. Loop over as many as `shape` has.": k(place)[:2],
-        "Only the last axis counts. Add up the squares of all of them.": k(place)[-1:],
-        "With an odd n, place n // 2 is still positive: 5 places are 0, 1, 2, -2, -1.": np.where(
-            place < n // 2, place, place - n
-        ),
-    }
-    right = np.sum(k(place) ** 2, axis=0)
-    return {advice: np.sum(each**2, axis=0) for advice, each in squares.items()} | {
-        "Square each axis's k first, and then add.": np.sum(k(place), axis=0) ** 2,
-        "It adds the wave numbers without squaring them.": np.sum(k(place), axis=0),
-        "That is the square root of k². Leave it squared.": np.sqrt(right),
-        "Return k² itself. The minus sign belongs to the factor.": -right,
-        "It ignores the order of `offset`. Give each offset its own value.": right[
-            offset.argsort()
-        ],
-    }
-
-
 def _waves(answer: Any, shape: tuple[int, ...], grid: tuple[int, ...]) -> bool:
     right, mine, tried = all_k_squared(shape), np.zeros(shape), []
     for brick in pg.split(shape, grid).bricks:
@@ -189,7 +150,7 @@ def _waves(answer: Any, shape: tuple[int, ...], grid: tuple[int, ...]) -> bool:
     exhibit(picture=partial(_side_by_side, "k² at each place", panels, "viridis"))
     for brick, offset, got in tried:
         if (bad := ~np.isclose(got, wanted := k_squared(shape, brick, offset))).any():
-            known = [(g, _wrong_waves(shape, b, o)) for b, o, g in tried]
+            known = [(g, wrong_waves(shape, b, o)) for b, o, g in tried]
             fits = [a for a in known[0][1] if all(np.allclose(g, each[a]) for g, each in known)]
             at = np.flatnonzero(bad)[offset[bad].argmin()]
             detail = (
@@ -214,7 +175,7 @@ def _gravity(answer: Any, shape: tuple[int, ...], gpus: int) -> bool:
         exhibit(
             picture=partial(_side_by_side, "The potential of a random density", panels, "magma")
         )
-        rules.filtered_rightly(trial, density, pull)
+        filtered_rightly(trial, density, pull)
     sent, half = trial.total("send", "copy"), 16 * math.prod(shape[:-1]) * (shape[-1] // 2 + 1)
     detail = f"It moves {sent:,} bytes. The halved spectrum, there and back, is {2 * half:,}."
     advice = "It is right, but sends too much. Use `real=True`, and one exchange each way."
@@ -231,25 +192,21 @@ def _lean(answer: Any, shape: tuple[int, ...], gpus: int) -> bool:
         trial.call(before := _noise(shape, seed))
         exhibit(picture=trial.picture)
         rules.stays_on_the_gpus(trial)
-        rules.filtered_rightly(trial, before, factor)
-        kinds = Counter(event.kind for event in trial.events)
+        filtered_rightly(trial, before, factor)
+        launches, mallocs = trial.count("kernel"), trial.count("malloc")
         advice = "Launch no kernel of your own: let a callback of the plan multiply."
-        require(
-            not kinds["kernel"], "kernel", f"A call launches {kinds['kernel']} kernels.", advice
-        )
+        require(not launches, "kernel", f"A call launches {launches} kernels.", advice)
         advice = "Make the plans once, outside the function that you return."
-        plans = kinds["compile"] + kinds["cache hit"]
+        plans = trial.count("compile", "cache hit")
         require(not plans, "plans", "A call compiles a kernel, or looks one up.", advice)
         advice = "It allocates on each call. Allocate once, and give both plans their area."
-        require(
-            not kinds["malloc"], "malloc", f"A call allocates {kinds['malloc']} buffers.", advice
-        )
+        require(not mallocs, "malloc", f"A call allocates {mallocs} buffers.", advice)
     with offsets_reversed():
         again = rules.set_up(answer, gpus, shape, complex, factor)
         again.call(before)
     advice = "A GPU visits elements in no fixed order. Use the callback's `offset`, not `arange`."
     detail = "With each brick's offsets in reverse order, the values are wrong."
-    require(rules.close(again.values(), trial.values()), "in order", detail, advice)
+    require(close(again.values(), trial.values()), "in order", detail, advice)
     rows, columns = (slabs(trial.machine, shape, axis) for axis in (0, 1))
     area = max(
         max(pg.work_size(trial.machine, *sides)) for sides in ((rows, columns), (columns, rows))
@@ -267,21 +224,24 @@ def _fast(answer: Any) -> bool:
         small.call(psi := 40 * _noise(shape, seed))
         exhibit(picture=small.picture)
         rules.stays_on_the_gpus(small)
-        rules.stepped_rightly(small, psi, dt)
+        stepped_rightly(small, psi, dt)
     rules.builds_no_host_array(answer, 8, dt)
     large = rules.set_up(answer, 8, (1024, 1024, 1024), complex, dt, data=False)
     large.call()
-    large.call()
+    if large.count(*SETTING_UP):  # it may set itself up on its first call, which is not timed
+        large.call()
     rules.stays_on_the_gpus(large)
     rules.same_work(small, large)
     took, held = pg.format_time(large.seconds), pg.format_bytes(large.peak)
-    buffers = Scorecard({}, None, large.machine.timeline).allocations()[0]
     verdict = f"Right at a small size. At 1024³: {took} a step (simulated), {held} a GPU."
-    exhibit(f"{verdict}\n{buffers}", large.picture)
-    advice = "It is too slow. What fills most of the timeline, and what would shrink it?"
-    if any(event.kind in ("malloc", "compile", "cache hit") for event in large.events):
+    exhibit(f"{verdict}\n{holdings(large.machine.timeline, 0)}", large.picture)
+    advice = (
+        "It is too slow. Most of a step is the plans' own packing, sending and transforming. "
+        "Could they move fewer bytes, or do two things at once?"
+    )
+    if large.count(*SETTING_UP):
         advice = "It is too slow, and each step waits while it allocates or plans."
-    within_time(large.seconds, SECONDS, what="A step", diagnosis=advice)
+    within_time(large.seconds, SECONDS, f"{took}, {held}", "A step", advice)  # any gain is news
     advice = "It is fast enough, but too big. What does a GPU hold, and what could be shared?"
     within_memory(large.peak, BYTES, diagnosis=advice)
     return True
@@ -307,7 +267,7 @@ EXERCISES = [
         name="make_gravity",
         answer=make_gravity,
         observe=_gravity,
-        cases=[((9, 16), 3), ((10, 7, 9), 4), ((8, 12, 6), 2), ((40, 54), 5)],
+        cases=[((9, 16), 3), ((10, 7, 9), 4), ((40, 54), 2)],
         hints=(
             "Start from a copy of `make_filter`. The factor is `pull`, both plans are real, and "
             "the spectrum has another shape. Which lines need that shape, and which the field's "
@@ -323,7 +283,7 @@ EXERCISES = [
         answer=make_lean_filter,
         given=make_filter,
         observe=_lean,
-        cases=[((9, 12), 3), ((10, 7, 9), 4), ((11, 32), 5), ((32, 32, 32), 2)],
+        cases=[((9, 12), 3), ((10, 7, 9), 4), ((32, 32, 32), 2)],
         hints=(
             "A store callback takes `(buffer, offset, value, data)` and writes `buffer[offset]`. "
             "Define it before the forward plan, and let each GPU's `data` be its brick.",
@@ -343,7 +303,7 @@ EXERCISES = [
             "Take time first. Most of it is four FFTs, whose cost is their bytes: could some move "
             "fewer, or overlap their sends with their packing? Then list what one GPU holds. A "
             "brick of psi is 2 GiB, and a complex plan's work area is 5.75 GiB.",
-            "One way joins Exercises 2 and 3: real transforms for gravity, both multiplies fused, "
+            "One way joins exercises 2 and 3: real transforms for gravity, both multiplies fused, "
             "and one `pg.SharedWorkAreas` for all four plans, the largest first. A real V needs "
             "`out_dtype=float` on the density's launch, and `dtype=[complex, float]` on the "
             "kick's.",

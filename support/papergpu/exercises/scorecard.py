@@ -1,6 +1,6 @@
 """One run of a whole pipeline: its budgets, met or missed, and a profiler's summary of it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -47,6 +47,31 @@ def record_of(machine: Machine) -> Timeline:
     return record
 
 
+def holdings(timeline: Timeline, gpu: int) -> str:
+    """The buffers that a GPU holds when it is fullest.
+
+    >>> machine = pg.Machine()
+    >>> machine.free(machine.malloc(256, "early"))
+    >>> _ = machine.malloc(512, "area"), machine.malloc(256), machine.malloc(256)
+    >>> holdings(machine.timeline, 0)
+    'GPU 0 holds at its peak: area 512 B, 2 × buffer 256 B'
+    """
+    # An allocation is the host's event. The sample of memory taken as it ends has the GPU.
+    names = {e.end: e.name.removeprefix("malloc ") for e in timeline.events if e.kind == "malloc"}
+    held: list[tuple[str, int]] = []
+    total, peak = 0, timeline.peak_bytes[gpu]
+    for sample in timeline.memory:
+        if sample.device == gpu and total < peak:
+            change, total = sample.held - total, sample.held
+            if change > 0:
+                held.append((names.get(sample.time, "buffer"), change))
+            elif change < 0:
+                del held[[size for _, size in held].index(-change)]
+    counts = Counter(f"{name} {format_bytes(size)}" for name, size in held)
+    parts = [f"{count} × " * (count > 1) + buffer for buffer, count in counts.items()]
+    return f"GPU {gpu} holds at its peak: {', '.join(parts[:8])}{', ...' * (len(parts) > 8)}"
+
+
 @dataclass(frozen=True, repr=False)
 class Scorecard:
     """The `lines` of a run by name, the pipeline's `output`, and its `timeline`."""
@@ -61,7 +86,7 @@ class Scorecard:
         return [name for name, line in self.lines.items() if not line.met]
 
     def summary(self) -> str:
-        """A table with a row for each kind of work, and then what each GPU allocated."""
+        """A table with a row for each kind of work, and then what each GPU holds."""
         groups: dict[str, list[Event]] = defaultdict(list)
         for event in self.timeline.events:
             groups[work_of(event) + f" {event.name}" * (event.kind == "kernel")].append(event)
@@ -75,21 +100,8 @@ class Scorecard:
             time = format_time(longest.seconds)
             rows.append((work, str(len(events)), where, time, size, submissions))
         table = ["{:16}{:>6}  {:15}{:>9}{:>10}{:>17}".format(*row).rstrip() for row in rows]
-        return "\n".join([*table, "", *self.allocations()])
-
-    def allocations(self) -> list[str]:
-        """A line for each GPU, with the names and sizes of its first buffers."""
-        # An allocation is the host's event. The sample of memory taken as it ends names the GPU.
-        gpu_at = {sample.time: sample.device for sample in self.timeline.memory}
-        taken: dict[int, list[str]] = defaultdict(list)
-        for event in self.timeline.events:
-            if event.kind == "malloc" and event.end in gpu_at:
-                name = event.name.removeprefix("malloc ")
-                taken[gpu_at[event.end]].append(f"{name} {format_bytes(event.nbytes)}")
-        return [
-            f"GPU {gpu} allocated: {', '.join(names[:8])}{', ...' * (len(names) > 8)}"
-            for gpu, names in sorted(taken.items())
-        ]
+        gpus = range(len(self.timeline.capacity_bytes))
+        return "\n".join([*table, "", *(holdings(self.timeline, gpu) for gpu in gpus)])
 
     def __repr__(self) -> str:
         rows = self.lines.items()

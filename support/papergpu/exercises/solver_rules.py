@@ -1,10 +1,9 @@
-"""How lesson 15 runs a learner's solver, holds it to its rules, and names what is wrong."""
+"""How lesson 15 runs a learner's solver, and holds it to its rules."""
 
 import math
 import tracemalloc
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,19 +14,9 @@ from papergpu import draw
 
 from ..runtime.ops import Event
 from .budgets import require, without_races
-from .outcomes import Wrong
-from .universe import (
-    Array,
-    Shape,
-    all_k_squared,
-    download,
-    k_squared,
-    new_field,
-    poisson,
-    pull,
-    slabs,
-)
+from .universe import Array, Shape, download, new_field, slabs
 from .values import kind_of
+from .work_rules import explained, never_through_the_host
 
 # Errors that have a likelier cause here than elsewhere, by some words of their message.
 CAUSES = {
@@ -46,18 +35,9 @@ CAUSES = {
     "spectrum is complex, and a kernel's `dtype` and `out_dtype` must match its buffers.",
     "attach that one": "A shared area grew, which freed the one that an earlier plan has. Attach "
     "the largest plan first, or attach them all a second time.",
-    "A store callback returns nothing": "A store callback must write `buffer[offset]` itself.",
-    "takes pg.jit(function)": "Wrap the callback in `pg.jit`, and give it to `plan_fft`.",
     "The callback reads": "A JIT callback may use numbers and plain functions from outside, but "
     "not a layout, a brick or a module of the course. Pass the brick in `store_data`.",
-    "'NoneType' object has no attribute 'slices'": "The callback's `data` is None. Give `execute` "
-    "a `store_data` with one brick for each GPU.",
 }
-DIVIDED = "Is there a division where k is 0? Multiply by `pull`, which is -1 / k² but for that."
-MISREAD = (
-    "Is a buffer read as another type than it holds? A plan in single precision reads `complex64` "
-    "or `float32`, so a kernel or a load must convert. Or is there a division where k is 0?"
-)
 
 
 @dataclass
@@ -81,19 +61,20 @@ class Trial:
             for brick, buffer in zip(rows.bricks, self.field, strict=True):
                 self.machine.upload(buffer, values[brick.slices])
         self.start, mark = self.machine.synchronize(), len(self.machine.timeline.events)
-        with _explained():
+        with explained(CAUSES), np.errstate(all="ignore"):  # a NaN gets a verdict of its own
             self.work(list(self.field))
             self.seconds = self.machine.synchronize() - self.start
         self.events = self.machine.timeline.events[mark:]
 
-    def values(self, if_not_finite: str = DIVIDED) -> Array:
-        got = download(self.machine, self.field, self.shape, self.dtype)
-        require(np.isfinite(got).all(), "NaN", "Some values are NaN or infinite.", if_not_finite)
-        return got
+    def values(self) -> Array:
+        return download(self.machine, self.field, self.shape, self.dtype)
 
     @property
     def peak(self) -> int:
         return max(self.machine.timeline.peak_bytes)
+
+    def count(self, *kinds: str) -> int:
+        return sum(event.kind in kinds for event in self.events)
 
     def total(self, *kinds: str) -> int:
         return sum(event.nbytes for event in self.events if event.kind in kinds)
@@ -109,23 +90,12 @@ class Trial:
         return "The simulated timeline of one call of your function, with a lane for each GPU."
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError, AttributeError, pg.GpuError) as error:
-        for words, cause in CAUSES.items():
-            if words in str(error):
-                raise Wrong(words, f"It raised: {error}", cause) from None
-        raise
-
-
 def set_up(
     make: Any, gpus: int, shape: Shape, dtype: type, *arguments: Any, data: bool = True
 ) -> Trial:
     """Call make(machine, shape, *arguments) on a new machine."""
     machine = pg.Machine("h100", devices=gpus, data=data)
-    with _explained():
+    with explained(CAUSES):
         work = make(machine, shape, *arguments)
     advice = "It should return a function that takes a field. Return its name, with no `()`."
     require(callable(work), "no function", f"It gave {kind_of(work)}.", advice)
@@ -136,10 +106,8 @@ def set_up(
 
 def stays_on_the_gpus(trial: Trial) -> None:
     """No trip through the host, no gathering, and no race."""
-    trips = [e for e in trial.setup + trial.events if e.direction in ("h2d", "d2h")]
-    detail = f"It copies {pg.format_bytes(sum(e.nbytes for e in trips))} to or from the host."
-    advice = "Nothing may pass through the host. Use `execute`, not `run`, and compute in kernels."
-    require(not trips, "host", detail, advice)
+    advice = "Use `execute`, not `run`, and compute in kernels."
+    never_through_the_host(trial.setup + trial.events, advice)
     ffts = Counter(event.device for event in trial.events if event.kind == "transform")
     counts = [ffts[gpu.index] for gpu in trial.machine.devices]
     advice = "The function that you return must `execute` the plans, on the machine it was given."
@@ -148,143 +116,6 @@ def stays_on_the_gpus(trial: Trial) -> None:
     require(len(set(counts)) == 1, "gathers", f"The GPUs ran {counts} FFT kernels.", advice)
     if any(event.stream for event in trial.events):  # other work cannot race, so spare the search
         without_races(trial.machine.timeline)
-
-
-def close(got: Array, wanted: Array, tolerance: float = 1e-4) -> bool:
-    """Loose enough for single precision."""
-    return bool(np.max(abs(got - wanted)) <= tolerance * np.max(abs(wanted)))
-
-
-def _plainly_wrong(got: Array, before: Array, wanted: Array) -> str:
-    if close(got, before):
-        return (
-            "The field is as it was. Multiply the spectrum between the two plans, and let the "
-            "inverse write into the field that you were given."
-        )
-    if not got.any():
-        return (
-            "The field is all zeros. Does the inverse read the buffers that the forward wrote? "
-            "In a store callback, multiply `value`: the buffer does not hold it yet."
-        )
-    size = np.linalg.norm(got) / np.linalg.norm(wanted)
-    if close(got, -wanted):
-        return "Every value has the wrong sign."
-    if close(got / size, wanted):
-        return (
-            f"Every value is {size:.4g} times the right one. A round trip multiplies by the number "
-            f"of values, here {got.size}, so scale it once by `1 / math.prod(shape)`."
-        )
-    return ""
-
-
-def filtered_rightly(trial: Trial, before: Array, factor: Callable[[Array], Array]) -> None:
-    """The field holds `before`, with its spectrum multiplied by factor(k²)."""
-    got, shape, real = trial.values(), trial.shape, trial.dtype is float
-    waves = np.fft.rfftn(before) if real else np.fft.fftn(before)
-    inverse, axes = np.fft.irfftn if real else np.fft.ifftn, range(len(shape))
-    k2 = all_k_squared(shape)[..., : waves.shape[-1]]
-
-    def result(factors: Array) -> Array:
-        return np.asarray(inverse(waves * factors, shape, axes))
-
-    def with_bricks(bricks: Any) -> Array:
-        table = np.zeros(waves.shape)
-        for own, used in zip(columns, bricks, strict=True):
-            offset = np.arange(own.size) % used.size
-            table[own.slices] = k_squared(shape, used, offset).reshape(own.shape)
-        return factor(table)
-
-    if close(got, wanted := result(factor(k2))):
-        return
-    rows = slabs(trial.machine, shape, axis=0).bricks
-    columns = slabs(trial.machine, waves.shape, axis=1).bricks
-    one = "Every GPU uses the {} brick's wave numbers. Give each its own brick."
-    guesses = [
-        (k2, "It multiplies by k² itself. Put k² through the function that gives the factor."),
-        (1 / np.where(k2 == 0, 1, factor(k2)) * (k2 > 0), "It divides where it should multiply."),
-        (factor(k2) ** 2, "The spectrum is multiplied twice. Once is enough."),
-        (with_bricks(columns[:1] * len(rows)), one.format("first")),
-        (with_bricks(columns[-1:] * len(rows)), one.format("last")),
-        (with_bricks(rows), "It uses the rows' bricks, but the spectrum is in columns."),
-        (
-            factor(all_k_squared(waves.shape)),
-            "`k_squared` needs the field's own shape, not the halved one. A real transform drops "
-            "the negative waves of the last axis, so none of the rest may count as negative.",
-        ),
-    ]
-    named = [_plainly_wrong(got, before, wanted)]
-    named += [advice for factors, advice in guesses if close(got, result(factors))]
-    if close(got - got.mean(), wanted - wanted.mean()):
-        named.append("Only the mean is wrong. That is the wave with k = 0: check its factor.")
-    if close(np.roll(np.flip(got), 1, axes), wanted):
-        named.append("The field comes back mirrored. The second plan needs `inverse=True`.")
-    used = (np.fft.rfftn(got) if real else np.fft.fftn(got)) / waves
-    place = np.unravel_index(np.argmax(~(abs(used - factor(k2)) < 1e-4)), waves.shape)
-    mine, right = (np.real_if_close(np.round(f[place], 4)) + 0 for f in (used, factor(k2)))
-    detail = f"The spectrum at {tuple(map(int, place))} was multiplied by {mine}, not {right}."
-    other = (
-        "Some waves get the wrong factor. Check each brick's k², and that every GPU multiplies "
-        "the finished spectrum. In a store callback, that is `value`."
-    )
-    ffts = [event for event in trial.events if event.kind == "transform"]
-    if "load" in ffts[0].ops or "store" in ffts[-1].ops:
-        other = (
-            "A callback sees the field, not the spectrum. Multiply in the forward plan's store, "
-            "or in the inverse's load."
-        )
-    raise Wrong("values", detail, next(filter(None, named), other))
-
-
-def stepped_rightly(trial: Trial, before: Array, dt: float) -> None:
-    """The field holds `before`, kicked and then drifted."""
-    got, k2 = trial.values(MISREAD), all_k_squared(trial.shape)
-
-    def kick(psi: Array, time: float = dt) -> Array:
-        return np.asarray(psi * np.exp(-1j * time * poisson(abs(psi) ** 2)))
-
-    def drift(psi: Array, time: float = dt) -> Array:
-        return np.fft.ifftn(np.fft.fftn(psi) * np.exp(-0.5j * time * k2))
-
-    if close(got, wanted := drift(kick(before))):
-        return
-
-    def with_real_gravity(bricks_of: Shape, wrapped_at: Shape) -> bool:
-        waves = np.fft.rfftn(abs(before) ** 2)
-        pairs = (slabs(trial.machine, each, axis=1).bricks for each in (halved, bricks_of))
-        for own, used in zip(*pairs, strict=True):
-            part = k_squared(wrapped_at, used, np.arange(own.size))
-            waves[own.slices] *= pull(part).reshape(own.shape)
-        v = np.fft.irfftn(waves, trial.shape, range(waves.ndim))
-        return close(got, drift(before * np.exp(-1j * dt * v)))
-
-    halved = (*trial.shape[:-1], trial.shape[-1] // 2 + 1)
-    kick_only = "The drift is right, and the kick is not. "
-    drift_only = "The kick is right, and the drift is not. "
-    spectrum_right = close(abs(np.fft.fftn(got)), abs(np.fft.fftn(wanted)))
-    guesses = {
-        "It drifts and then kicks. Kick first.": close(got, kick(drift(before))),
-        "It drifts, but gravity has no effect. Is V 0, or never used?": close(got, drift(before)),
-        "It kicks, but does not drift.": close(got, kick(before)),
-        kick_only + "Gravity pushes: check the sign.": close(got, drift(kick(before, -dt))),
-        drift_only + "Its factor has a half in it.": close(got, drift(kick(before), 2 * dt)),
-        kick_only + "`k_squared` needs the field's own shape, not the halved one.": (
-            with_real_gravity(halved, halved)
-        ),
-        kick_only + "Gravity's spectrum is halved, so it needs its own layout's bricks.": (
-            with_real_gravity(trial.shape, trial.shape)
-        ),
-        kick_only + "Check the density, V's factor and scale, and each buffer's `dtype`.": close(
-            abs(drift(got, -dt)), abs(before)
-        ),
-        drift_only + "Check its factor, and each brick's k².": spectrum_right,
-    }
-    named = [_plainly_wrong(got, before, wanted), *(a for a, fits in guesses.items() if fits)]
-    other = (
-        "It does not give `numpy_step`'s values. Check that each `dtype` matches its plan's "
-        "precision, and that no buffer is overwritten while it is still needed."
-    )
-    detail = f"Its values are off by up to {np.max(abs(got - wanted)) / np.max(abs(wanted)):.2g} "
-    raise Wrong("values", detail + "times the largest.", next(filter(None, named), other))
 
 
 def builds_no_host_array(make: Any, gpus: int, *arguments: Any) -> None:

@@ -9,11 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike, NDArray
 
 import papergpu as pg
 from papergpu import draw
 
+from ..arguments import whole_number
 from ..runtime.memory import Buffer
 
 Array = NDArray[Any]
@@ -24,10 +26,12 @@ Step = Callable[[list[Buffer]], None]
 def slabs(machine: pg.Machine, shape: Shape, axis: int) -> pg.Layout:
     """An array of this shape, cut along one axis into a slab for each GPU.
 
-    >>> slabs(pg.Machine(devices=2), (4, 6), axis=1).bricks[0].shape
+    >>> slabs(pg.Machine(devices=2), (4, 6), axis=-1).bricks[0].shape
     (4, 3)
     """
-    return pg.split(shape, [len(machine.devices) if a == axis else 1 for a in range(len(shape))])
+    grid = [1] * len(shape)
+    grid[normalize_axis_index(axis, len(shape))] = len(machine.devices)
+    return pg.split(shape, grid)
 
 
 def new_field(machine: pg.Machine, layout: pg.Layout, dtype: DTypeLike) -> list[Buffer]:
@@ -108,7 +112,7 @@ def ripples(shape: Shape, seed: int = 1) -> Array:
     dtype('complex128')
     """
     k2 = all_k_squared(shape)
-    noise = np.fft.fftn(np.random.default_rng(seed).random(shape) - 0.5)
+    noise = np.fft.fftn(np.random.default_rng(whole_number("seed", seed)).random(shape) - 0.5)
     bumps = np.fft.ifftn(noise * k2 * np.exp(-k2 / 24)).real
     return np.asarray(90 * np.exp(0.05 * bumps / bumps.std()), complex)
 
@@ -203,7 +207,8 @@ def evolve(
     >>> len(evolve(lambda *_: lambda psi: None, ripples((8, 8)), dt=0.1, steps=6, every=2))
     4
     """
-    machine, frames = pg.Machine("h100", devices=4), [psi]
+    steps, every = whole_number("steps", steps), whole_number("every", every, least=1)
+    machine, frames = pg.Machine("h100", devices=4), [psi := np.asarray(psi, complex)]
     step, field = make_step(machine, psi.shape, dt), upload(machine, psi)
     for done in range(1, steps + 1):
         step(field)
@@ -219,6 +224,8 @@ def paint(psi: Array, title: str = "", ax: Any = None) -> None:
 
     >>> paint(ripples((8, 8)), "The start")
     """
+    if np.ndim(psi) != 2:
+        raise ValueError(f"psi must be 2-D, not {np.shape(psi)}. Pick one frame, or one layer.")
     if ax is None:
         (ax,) = draw.row(1, height=6.2)
         ax.figure.set_figwidth(6.2)

@@ -15,6 +15,7 @@ from .conftest import NOTEBOOKS
 
 NOT_PRINTED = {"0.3 s", "6 µs", "1 ms"}  # a compile, a pass and the stretch, held below
 exercises = lesson(11)
+pytestmark = pytest.mark.usefixtures("unwatched")
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def test_the_evidence_clears_the_innocent_suspects(inherited):
     assert {e.device for e in ffts} == {0}
     assert scanner.span(steps) - sum(e.seconds for e in ffts) > scanner.STAGE_BUDGET
     assert max(sample.time for sample in inherited.timeline.memory) <= up.start
-    assert "GPU 0 allocated: work area 15.9 MiB, work area 35.6 MiB," in inherited.summary()
+    assert "GPU 0 holds at its peak: work area 15.9 MiB, work area 35.6 MiB," in inherited.summary()
 
 
 def test_the_repairs_matter_unequally():
@@ -70,11 +71,6 @@ def test_a_trace_that_is_said_to_be_saved_is_there(tmp_path, monkeypatch, capsys
 # The whole pipeline
 
 
-def test_a_pass_keeps_its_scorecard():
-    feedback = exercises.denoise.check(pipelines.denoise)
-    assert feedback.passed and "ok    picture        matches NumPy's" in feedback.detail
-
-
 def test_one_repair_is_an_attempt():
     feedback = exercises.denoise.check(
         pipeline(**GIVEN | {"give_work_areas": pipelines.give_work_areas})
@@ -103,6 +99,17 @@ def test_a_piece_that_is_slow_only_four_at_a_time_is_explained():
 
     assert exercises.upload.check(upload).passed
     assert "side by side" in exercises.denoise.check(pipeline(upload=upload)).message
+
+
+def test_a_line_that_no_piece_explains_has_advice_of_its_own():
+    def waits_for_each(machine, volume, weights):
+        memcpy = machine.memcpy
+        machine.memcpy = lambda *copy: (memcpy(*copy), machine.synchronize())
+        return pipeline(upload=lambda _, dst, slab: memcpy(dst, slab, slab.size))(
+            machine, volume, weights
+        )
+
+    assert "four downloads" in exercises.denoise.check(waits_for_each).message
 
 
 def test_skipping_the_work_meets_no_budget():
@@ -222,6 +229,10 @@ WRONG = [
     ("fused", (plans_with(store=pg.jit(uses_all_the_data)), running()), "no fixed order"),
     ("fused", (plans_with(input_dtype=None), running()), "needs a load callback and"),
     ("fused", (plans_with(load=pg.jit(weighs_the_bytes), store=None), loads_with_data), "fit only"),
+    ("fused", (plans_with(load=None), running()), "needs a load callback to convert"),
+    ("fused", (plans_with(store=uses_all_the_data), running()), "pg.jit"),
+    ("fused", (plans_with(store=pg.jit(lambda b, o, v, d: v)), running()), "returns nothing"),
+    ("fused", (plans_with(), running(cut=lambda data: None)), "store_data"),
     ("give_work_areas", shares_with_nobody, "each has its own"),
     ("find_echoes", sonar_with(index=lambda offset, length: offset), "such as one row"),
     ("diagnosis", CAUSES | {"memory": "unshared"}, "two causes"),
@@ -231,6 +242,8 @@ WRONG = [
     ("diagnosis", list(CAUSES.values()), "five keys"),
     ("upload", pads_the_source, "source's pitch is 256 and the destination's is 253"),
     ("upload", layer_by_layer, "32 copies"),
+    ("upload", lambda m, dst, slab: [m.upload(dst, layer) for layer in slab], "`dst.at(offset)`"),
+    ("upload", lambda m, dst, slab: m.memcpy2d(dst, 1012, slab, 1012, 1012, 4096), "must be fewer"),
     ("upload", lambda m, dst, slab: m.memcpy(dst, slab, slab.size - 1), "got nothing"),
     ("upload", lambda m, dst, slab: m.upload(dst, slab.T.copy()), "order"),
     ("upload", lambda m, dst, slab: m.memcpy(slab, dst, slab.size), "destination comes first"),

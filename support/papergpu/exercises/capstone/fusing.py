@@ -1,6 +1,5 @@
 """The check of `make_plans` and `transform`, on a small scan."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ import papergpu as pg
 from ...fft.callbacks import offsets_reversed
 from ..budgets import require
 from ..checker import Exercise
-from ..outcomes import Wrong
 from ..scorecard import error_line
+from ..work_rules import explained
 from . import pipelines, scanner
 from .pipelines import GIVEN
 
@@ -32,13 +31,8 @@ def _fused(pair: Any) -> bool:
     volume = rng.integers(0, 256, SLABS.shape, np.uint8)
     weights = rng.random(SPECTRUM.shape, np.float32)
     denoise = pipelines.pipeline(make_plans=pair[0], transform=pair[1])
-    try:
+    with explained(OVERRUNS):
         output = denoise(machine, volume, weights)
-    except pg.GpuError as error:
-        for sign, why in OVERRUNS.items():
-            if re.search(sign, str(error)):
-                raise Wrong(sign, f"It raised {error}", why) from error
-        raise
     events = machine.timeline.events
     require(
         sum(event.direction == "d2h" for event in events) <= len(SLABS.bricks),  # the result's
@@ -104,19 +98,6 @@ def _why_wrong(output: Any, volume: Any, weights: Any, ffts: int) -> str:
     return "The waves are not each multiplied by their own weight, which is `data[offset]`."
 
 
-def _forward_with(**changes: Any) -> tuple[Any, Any]:
-    """The solution, with other options for the forward plan."""
-
-    def make_plans(machine: Any, slabs: Any, spectrum: Any) -> Any:
-        forward, inverse = pipelines.make_plans(machine, slabs, spectrum)
-        options = {"load": forward.load, "store": forward.store, "input_dtype": np.uint8} | changes
-        return pg.plan_fft(
-            machine, slabs, spectrum, real=True, precision="single", **options
-        ), inverse
-
-    return make_plans, pipelines.transform
-
-
 FUSED = Exercise(
     name="fused",
     answer=(pipelines.make_plans, pipelines.transform),
@@ -132,24 +113,4 @@ FUSED = Exercise(
     ),
     why="Both jobs now ride on passes that the FFT makes anyway. The filter could also be the "
     "inverse's load, but in cuFFT a callback usually costs less on the store.",
-    mistakes=[
-        (
-            "`input_dtype` goes only on a plan whose load callback converts the values: here, "
-            "the forward plan.",
-            _forward_with(load=None),
-        ),
-        (
-            "A plan takes a callback as `pg.jit(function)`.",
-            _forward_with(load=lambda buffer, offset, data: buffer[offset]),
-        ),
-        (
-            "A store callback must write to `buffer[offset]`. Only a load returns its value.",
-            _forward_with(store=pg.jit(lambda buffer, offset, value, data: value * data[offset])),
-        ),
-        (
-            "A callback's `data` is None. Give `data` to the `execute` that runs it: as "
-            "`store_data` for a store, or as `load_data` for a load.",
-            (pipelines.make_plans, lambda m, plans, raw, waves, *_: plans[0].execute(raw, waves)),
-        ),
-    ],
 )

@@ -73,10 +73,14 @@ def _uploaded(answer: Any) -> bool:
     )
     arrived = machine.download(dst, np.uint8, slab.shape)
     detail = f"{np.sum(arrived != slab):,} of the {slab.size:,} bytes in dst are wrong."
-    require(arrived.all(), "short", detail, "Part of `dst` got nothing. It needs `slab.nbytes`.")
+    count = sum(event.kind == "copy" for event in events)
+    why = "Part of `dst` got nothing. It needs `slab.nbytes`."
+    if count > 1 and np.count_nonzero(arrived) < sum(e.nbytes for e in events if e.direction):
+        why = "Its copies land on one another. Each needs a place of its own, `dst.at(offset)`."
+    require(arrived.all(), why, detail, why)
     require((arrived == slab).all(), "jumbled", detail, "The bytes must keep the slab's order.")
     require(machine.router is router, "new runtime", "", "You cannot change the machine.")
-    why = _why_slow(copies, len([event for event in events if event.kind == "copy"]))
+    why = _why_slow(copies, count)
     within_time(seconds, scanner.STAGE_BUDGET, why, "The upload of one slab", why)
     exhibit(f"The upload of one slab takes {pg.format_time(seconds)} (simulated).")
     return True
@@ -110,8 +114,8 @@ UPLOAD = Exercise(
     "multiple of 4.",
     mistakes=[
         (
-            "It goes past an end. `slab` and `dst` each have one byte for each value, so there "
-            "is no room in either for a longer pitch or a wider type.",
+            "It goes past an end. `slab` and `dst` have just `slab.nbytes` each, which leaves no "
+            "room for padding or a wider type. And longer rows must be fewer.",
             lambda machine, dst, slab: machine.memcpy2d(dst, 256, slab, 256, 253, 32 * 128),
         ),
     ],
@@ -137,7 +141,7 @@ def _rule_missed(got: bool, wanted: bool, scan_grid: Any, wave_grid: Any) -> str
         return why + " Only the real side needs its last axis whole." * bool(wave_grid[2] > 1)
     both = [axis for axis in range(3) if scan_grid[axis] > 1 and wave_grid[axis] > 1]
     if both:
-        return f"Axis {both[0]} is cut on both sides here. Any entry above 1 is a cut."
+        return f"Axis {both[0]} is cut on both sides: its entry is above 1 in each. That is enough."
     return "A real transform has a second rule: the last axis must be whole on the real side."
 
 
@@ -152,7 +156,7 @@ GATHERS = Exercise(
         "An axis is cut where its entry is above 1. No axis may be cut in both grids, and the "
         "scan's last axis may not be cut at all.",
     ),
-    why="A real transform gets one exchange or none. So each axis must be whole on one side or "
+    why="A real transform never gets two exchanges. So each axis must be whole on one side or "
     "the other, and the halving, which comes first, needs whole rows.",
     mistakes=[("That is the opposite: True means that it gathers.", lambda *g: not gathers(*g))],
 )

@@ -42,8 +42,8 @@ LOOK = {
     "upload": "Look at the upload's row of the summary, and compare it with the download's.",
     "transforms": "Look at the close view. Which GPUs run an FFT, and what fills the other time?",
     "extra kernels": "Look at the summary's two kernels. Does the job need them to be separate?",
-    "memory": "Look at what each GPU allocated. Why is GPU 0's share larger, and what does it "
-    "hold that it never uses at the same time?",
+    "memory": "Look at what each GPU holds. Why is GPU 0's share larger, and which two of its "
+    "buffers are never in use at the same time?",
 }
 SUSPECTS = sorted({*CLEARED, "offsets", "pitch", "fallback", "unfused", "unshared"})
 
