@@ -114,7 +114,10 @@ def listens(address):
 
 def own_jupyter(scratch):
     """The variables that keep Jupyter's files in `scratch`, and its server on loopback."""
-    env = {}
+    (quick := scratch / "quick").mkdir(exist_ok=True)
+    # jsonschema does without this optional package, whose import is most of a server's start.
+    (quick / "rfc3987_syntax.py").write_text("raise ImportError", encoding="utf-8")
+    env = {"PYTHONPATH": os.pathsep.join(filter(None, [str(quick), os.environ.get("PYTHONPATH")]))}
     settings = {
         "ServerApp": {"ip": "127.0.0.1", "port": 0, "open_browser": False},
         "LabApp": {  # so that it asks the internet for nothing

@@ -127,14 +127,17 @@ def server(folder: Path) -> str:
 
 
 def lesson_imports(folder: Path) -> str:
-    code = "import papergpu.exercises, papergpu.draw, ipywidgets"
-    with kernel.started(folder) as client:
-        outputs = kernel.execute(client, code, kernel.START_SECONDS)
-    if error := next((output for output in outputs if output.output_type == "error"), None):
+    from nbclient.exceptions import CellExecutionError
+
+    code = "import papergpu.exercises, papergpu.draw, ipywidgets, matplotlib.pyplot"
+    try:
+        with kernel.started(folder) as client:
+            kernel.execute(client, code, kernel.START_SECONDS)
+    except CellExecutionError as error:
         raise Fix(
             f"It starts, but `{code}` gives {error.ename}: {error.evalue}\n"
             f"Install what is missing, or rename any file in {folder} that has a module's name."
-        )
+        ) from None
     return "starts, and imports papergpu"
 
 

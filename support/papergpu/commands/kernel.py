@@ -59,9 +59,9 @@ def last_line(log: bytes) -> str:
 
 
 def execute(client: Any, source: str, seconds: int) -> list[Any]:
-    """Run some code that is no notebook's, and return its outputs. An error is one of them."""
+    """Run some code that is no notebook's, and return its outputs."""
     from nbformat.v4 import new_code_cell
 
-    client.timeout, client.allow_errors = seconds, True
+    client.timeout = seconds
     cell = new_code_cell(source)  # type: ignore[no-untyped-call]
     return list(client.execute_cell(cell, 0, store_history=False).outputs)

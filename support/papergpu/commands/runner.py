@@ -66,7 +66,7 @@ def _python(folders: list[Path], stop: Event) -> Iterator[Any]:
 
 
 def _call(client: Any, function: str, seconds: int) -> Verdict | None:
-    from nbclient.exceptions import CellTimeoutError, DeadKernelError
+    from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 
     try:
         for output in kernel.execute(client, f"[{MARKER}.{function}]", seconds):
@@ -77,4 +77,6 @@ def _call(client: Any, function: str, seconds: int) -> Verdict | None:
         raise KernelLost(f"It was stopped after {seconds} s. Does a loop never end?") from None
     except DeadKernelError:
         raise KernelLost("It ended Python, or ran out of memory.") from None
+    except CellExecutionError:
+        pass
     raise KernelLost("It left Python unable to go on.")
