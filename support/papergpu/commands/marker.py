@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from importlib import import_module
 from typing import Any
 
-from ..exercises import pictures
+from ..exercises.outcomes import NEVER_ENDS
 
-STOPPED = "It was stopped, after running far longer"  # the checker's words for an endless loop
 UNNAMED = "A mistake that the checker could not name."
 lesson: dict[str, Any] = {}  # the instructor's variables, apart from the learner's
 
@@ -44,6 +44,8 @@ def run(source: str, instructors: bool = False) -> list[str] | None:
     shell.display_pub.publish = lambda *_, **__: None  # a loop may display for ever
     try:
         with _silent():
+            if "draw." in source:
+                import_module("matplotlib.pyplot")  # now, and not within an answer's time limit
             python = shell.transform_cell(source)
             code = compile(python, shell.compile.cache(python), "exec")
             exec(code, lesson if instructors else shell.user_ns)
@@ -54,14 +56,13 @@ def run(source: str, instructors: bool = False) -> list[str] | None:
 
 def check(name: str, arguments: str) -> list[str]:
     """The verdict of the instructor's exercise on the learner's answer."""
-    vars(pictures)["show"] = lambda *_: None  # nobody will see them
     try:
         with _silent():
             exercise = getattr(lesson["exercises"], name)
-            feedback = exercise.check(eval(f"({arguments})", _shell().user_ns))
+            feedback = exercise.check(eval(f"({arguments})", _shell().user_ns), picture=False)
     except BaseException as error:
         return _error(error)
     if feedback.status != "wrong":
         return [feedback.status, "", ""]
-    status = "error" if STOPPED in feedback.detail else "wrong"
+    status = "error" if feedback.fault == NEVER_ENDS else "wrong"
     return [status, feedback.message if feedback.named else UNNAMED, feedback.detail]
