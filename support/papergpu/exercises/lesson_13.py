@@ -27,7 +27,8 @@ from .work_rules import (
 )
 
 LENGTH, ROW_BYTES = 1024, 8192
-MOST_COMPUTED = 500  # rows. A larger case is only timed, with 12 FFTs of each chunk in place of 1.
+MOST_COMPUTED = 500  # rows. A larger case is only timed.
+PASSES = 20  # that one FFT is priced as in exercises 2 and 3, where it stands for real work
 MOST_CHUNKS = 256
 OVERRUNS = {  # words of the simulator's error, and what they mean in a pipeline
     "but the array has": "A copy is longer than its slice of the array. Chunks can differ in "
@@ -117,9 +118,9 @@ class _Job:
     """The arrays and the machine for one case, and the `transform` that an answer is given."""
 
     def __init__(self, rows: int, memory_bytes: int | None = None) -> None:
-        self.computed = rows <= MOST_COMPUTED
-        self.machine = pg.Machine("h100", 1, memory_bytes, data=self.computed)
-        self.ffts = 1 if self.computed else 12
+        self.computed, h100 = rows <= MOST_COMPUTED, pg.load_profile("h100")
+        slowed = h100.with_values(memory_bandwidth=h100["memory_bandwidth"] / PASSES)
+        self.machine = pg.Machine(slowed, 1, memory_bytes, data=self.computed)
         self.x, self.y = (_blank_pair if self.computed else _shared_pair)(rows)
         if self.computed:
             self.x[:] = np.random.default_rng(13).normal(size=self.x.shape)
@@ -148,8 +149,7 @@ class _Job:
                 "`transform` runs past the end of its buffer. Give it the place that this chunk "
                 "was uploaded to, and this chunk's number of rows.",
             )
-        for _ in range(self.ffts):
-            self._plan(int(rows)).execute([buffer], stream=stream)
+        self._plan(int(rows)).execute([buffer], stream=stream)
         self.rows_transformed += int(rows)
 
     def stages(self, rows: int) -> list[float]:
@@ -158,7 +158,7 @@ class _Job:
             pg.copy_cost(self.machine, rows * ROW_BYTES, 1, direction=way).seconds
             for way in ("h2d", "d2h")
         )
-        return [up, self.ffts * self._plan(rows).estimate().seconds, down]
+        return [up, self._plan(rows).estimate().seconds, down]
 
     def run(self, answer: Callable[..., Any], size: int) -> list[Op]:
         """Hold an answer to the rules that exercises 2 and 3 share, and return its work."""

@@ -222,6 +222,7 @@ def _exchange(bench: Bench) -> Callable[..., None]:
         for piece in sorted(pieces, key=lambda p: (p[0].device - p[2].device) % gpus):
             machine.memcpy2d(*piece)
 
+    exchange.__qualname__ = "exchange"  # as Python's errors name it
     return exchange
 
 

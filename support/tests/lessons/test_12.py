@@ -10,6 +10,8 @@ from papergpu.exercises import lesson, lesson_12
 
 from .conftest import NOTEBOOKS
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 NOT_PRINTED = {"51.1 µs", "59.7 µs"}  # computed, for the alt text of two checks' pictures
 
 

@@ -8,6 +8,8 @@ import pytest
 import papergpu as pg
 from papergpu.exercises import lesson, lesson_13
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 NOT_PRINTED = {
     "7.8 ms",  # measured, in extras/h100-run/README.md
     *("1000 µs", "3569 µs", "4 µs"),  # the sum by hand, and the profile's launch
@@ -23,13 +25,15 @@ def test_chunks_take_under_half_the_time_and_the_sum_by_hand_is_the_simulators(o
     assert chunked.seconds < whole.seconds / 2 and measured(8, 4) < measured(1, 1) / 2
     assert chunked.timeline.races == []
     assert simulate(16, 4).seconds > chunked.seconds and measured(16, 4) < measured(8, 4)
-    for chunks, ffts in [(1, 24), (2, 24), (8, 24), (32, 24), (4, 1), (64, 1)]:
+    for chunks, ffts in [(1, 24), (2, 24), (16, 24), (4, 1), (64, 1)]:
+        stages = names["stages"](128 * pg.MiB / chunks, ffts)
+        assert simulate(chunks, 1, ffts).seconds == pytest.approx(chunks * sum(stages))
         assert simulate(chunks, 4, ffts).seconds == pytest.approx(
             by_hand(128 * pg.MiB, ffts, chunks)
         )
-        assert simulate(chunks, 1, ffts).seconds == pytest.approx(
-            chunks * sum(names["stages"](128 * pg.MiB / chunks, ffts))
-        )
+        rows = pg.split((16_384 // chunks, 1024), (1, 1))  # the kernels stand for this plan
+        plan = pg.plan_fft(pg.Machine("h100"), rows, rows, [1], precision="single", in_place=True)
+        assert ffts * plan.estimate().seconds == pytest.approx(stages[1])
 
 
 def program(size, *lines):

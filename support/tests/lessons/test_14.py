@@ -3,6 +3,7 @@
 Each answer below is right as it stands, and its keyword arguments make one change to it.
 """
 
+import json
 import random
 import re
 from functools import partial
@@ -16,6 +17,10 @@ import papergpu as pg
 from papergpu.exercises import lesson
 from papergpu.exercises.outcomes import run
 
+from .conftest import NOTEBOOKS
+
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 
 def test_three_schedules_of_the_same_steps_are_eight_times_apart(opening):
     plans = opening(14)["schedules"]
@@ -26,8 +31,11 @@ def test_three_schedules_of_the_same_steps_are_eight_times_apart(opening):
     assert steps[0] == steps[1] == steps[2]
 
 
-def test_pipelining_gains_about_what_cudecomp_published(opening):
-    ratios = opening(14, count=None)["pipelining_ratios"]()
+def test_pipelining_gains_about_what_cudecomp_published():
+    [path], names = NOTEBOOKS.glob("14-*.ipynb"), {"np": np, "pg": pg}
+    [cell] = (cell for cell in json.loads(path.read_bytes())["cells"] if cell["id"] == "cudecomp")
+    exec("".join(cell["source"]), names)
+    ratios = names["pipelining_ratios"]()
     medians = [round(np.median(ratios[name]), 2) for name in ("published", "simulated")]
     assert medians == [0.77, 0.79] and max(ratios["simulated"]) < 1 < max(ratios["published"])
 
@@ -273,6 +281,10 @@ def four_steps(machine, rows, inputs, columns, spare, twiddles, swap, order="xcm
         steps[step]()
 
 
+def waits_for(machine, event):
+    machine.devices[0].stream().wait_event(event)
+
+
 def cases(name, answer, *rows):
     return [
         pytest.param(name, partial(answer, **kw), words, id=f"{name}-{words}") for kw, words in rows
@@ -374,6 +386,8 @@ WRONG = [
             (lambda m, s, i, p: m.memcpy2d(p), "with a star"),
             (lambda m, s, i, p: m.memcpy(p[0], p[2]), "lacks an argument"),
             (lambda m, s, i, p: i[len(i)], "wrap round"),
+            (lambda m, s, i, p: waits_for(m, m.devices[0].stream()), "A stream is not"),
+            (lambda m, s, i, p: waits_for(m, [m.devices[0].event()]), "just one"),
             (lambda m, s, i, p: p[1].device, "item 2"),
             (lambda m, s, i, p: m.devices[0].launch(np.multiply, i[0], p[0]), "one list"),
             (lambda m, s, i, p: m.devices[0].launch(np.multiply, [i[0], i]), "Pick this"),

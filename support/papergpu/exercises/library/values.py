@@ -34,20 +34,20 @@ ERRORS = {
     "'Layout' object is not": "A layout's bricks are in `layout.bricks`.",
     "'int' object has no attribute 'device'": "In a piece, `dst` is item 0 and `src` is item 2.",
     r"memcpy2d\(\) missing 5": "Spread a piece into six arguments with a star: `memcpy2d(*piece)`.",
-    "multiply takes 2": "The kernel gets one input. Give `launch` both in one list: `[a, b]`.",
     "src and dst overlap": "A copy lands on the bytes that it reads. Give packed pieces and "
     "arriving ones separate parts of the spare buffer.",
     "^outputs must be a list": "A plan that is not made with `in_place=True` needs a second list, "
     "of one output buffer.",
+    "^inputs must be a list of 1 ": "A one-GPU plan takes its one buffer in a list: `[buffer]`.",
     "which belongs to GPU": "A stream takes only its own GPU's work. A copy between two GPUs may "
     "go in a stream of either.",
     "cannot be recorded in": "An event is recorded in a stream of its own GPU. `stream.record()` "
     "makes one there.",
-    "event must come from": "Wait for an event from `stream.record()`. A stream is not one, and "
-    "what a copy or a plan returns is only its bar on the timeline.",
+    r"but it is (Stream|Event)\(": "Wait for an event from `stream.record()`. A stream is not one, "
+    "and what a copy or a plan returns is only its bar on the timeline.",
     r"an int\), not Buffer": f"A buffer stands where a size should. The calls are {COPIES}.",
     r"memcpy(2d)?\(\) missing": f"A copy lacks an argument. The calls are {COPIES}.",
-    r"\.exchange\(\) (missing|takes)": EXCHANGE,
+    r"^exchange\(\) (missing|takes)": EXCHANGE,
     "list index out of range": "An index is past the end of its list. If you count on from one GPU "
     "to the next, wrap round after the last with `%`.",
     "unsupported operand.*'Buffer'|'Buffer' object is not subscriptable": "A buffer is a pointer, "
