@@ -5,4 +5,5 @@ import sys
 from papergpu.cli import main
 
 if __name__ == "__main__":
-    sys.exit(main(["measure", *sys.argv[1:]]))
+    status = main(["measure", *sys.argv[1:]])
+    sys.exit(1 if status == 2 else status)  # callers of this script expect 1 for a failure

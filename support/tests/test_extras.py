@@ -521,7 +521,7 @@ def test_with_no_gpu_the_script_says_so_in_one_line(tmp_path, monkeypatch, capsy
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
     request.addfinalizer(lambda: sys.modules.pop("cupy", None))
     monkeypatch.setattr(sys, "argv", ["measure_gpu.py", str(folder := tmp_path / "run")])
-    with pytest.raises(SystemExit, match="2"):
+    with pytest.raises(SystemExit, match="1"):
         runpy.run_path(str(EXTRAS / "measure_gpu.py"), run_name="__main__")
     [line] = capsys.readouterr().err.splitlines()
     assert "no GPU" in line and "traceback" not in line

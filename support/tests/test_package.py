@@ -4,6 +4,7 @@ import ast
 import doctest
 import inspect
 import pkgutil
+import re
 from graphlib import TopologicalSorter
 from importlib import import_module
 from importlib.util import find_spec, resolve_name
@@ -23,6 +24,7 @@ SOURCES = {
     for module in pkgutil.walk_packages(pg.__path__, "papergpu.")
 }
 TREES = {name: ast.parse(source) for name, source in SOURCES.items()}
+EXAMPLE = re.compile(r">>>(?!.*SKIP)")  # those that need a GPU are skipped
 NAMED_TUPLES = {"_replace", "_fields", "_asdict", "_make"}
 
 
@@ -53,7 +55,9 @@ def test_no_file_reaches_into_anothers_private_names(name):
     assert [word for word in used if word.startswith("_") and not word.endswith("_")] == []
 
 
-@pytest.mark.parametrize("name", [n for n in SOURCES if ">>>" in SOURCES[n] and ".draw" not in n])
+@pytest.mark.parametrize(
+    "name", [n for n in SOURCES if EXAMPLE.search(SOURCES[n]) and ".draw" not in n]
+)
 def test_the_examples_in_docstrings_are_true(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # figures have a test of their own
     result = doctest.testmod(import_module(name), extraglobs={"np": np, "pg": pg})
