@@ -32,11 +32,17 @@ def has_race(program):
     return bool(machine.timeline.races)
 
 
-def test_a_race_is_listed_exactly_where_the_real_read_missed_the_write():
-    rows = pg.measurements("h100/stream-order.csv")
+@pytest.mark.parametrize("table", ["stream-order", "stream-null"])
+def test_a_race_is_listed_exactly_where_the_real_read_missed_the_write(table):
+    rows = pg.measurements(f"h100/{table}.csv")
     assert len(rows) > 200 and {row["saw_write"] for row in rows} == {0, 1}
-    differ = [n for n, row in enumerate(rows) if has_race(row["ops"]) == row["saw_write"]]
-    assert differ == [0]  # there the real GPU ordered less than its documents promise
+    assert [row for row in rows if has_race(row["ops"]) == row["saw_write"]] == []
+
+
+def test_events_with_timing_order_no_less_than_those_without():
+    rows = pg.measurements("h100/stream-null.csv")
+    assert all(row["saw_write_with_timing"] >= row["saw_write"] for row in rows)
+    assert len(pg.measurements("h100/stream-null.csv", saw_write=0, saw_write_with_timing=1)) == 4
 
 
 def pipeline_seconds(host_memory, total_bytes, chunks, streams, ffts, **_):

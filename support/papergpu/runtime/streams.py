@@ -57,7 +57,9 @@ class Stream:
                 f"That event belongs to GPU {event.device}, so it cannot be recorded in "
                 f"{self.name}, which is GPU {self.device}'s. Use stream.record() for a new one.",
             )
-        event.marker = self.submit(Op("record", "marker", self.device))
+        event.marker = self._add(Op("record", "marker", self.device, after=self._before()))
+        if not self._null:
+            self._ends_with(event.marker)
         return event
 
     def wait_event(self, event: StreamEvent) -> None:
@@ -69,7 +71,8 @@ class Stream:
         >>> gpu1.stream().wait_event(gpu0.stream().record())
         """
         if marker := self._ours(event).marker:
-            self.submit(Op("wait", "marker", self.device, after=(marker.number,)))
+            after = (marker.number, *self._own())
+            self._ends_with(self._add(Op("wait", "marker", self.device, after=after)))
 
     def synchronize(self) -> float:
         """Stop the host until this stream's work has ended. Returns the time in seconds.
@@ -77,21 +80,33 @@ class Stream:
         >>> pg.Machine("h100", devices=1).devices[0].stream().synchronize()
         0.0
         """
-        return self.scheduler.wait(self._before())
+        now = self.scheduler.wait(self._own())
+        self._blockers.clear()
+        return now
 
     def submit(self, op: Op) -> Op:
         """For the simulator's own use: put an op at the end of the queue."""
-        op.stream, op.line, op.after = self.name, self.name, op.after + self._before()
-        self._last = (self.scheduler.submit(op, self.device).number,)
+        op.after += self._before()
+        self._ends_with(self._add(op))
+        return op
+
+    def _add(self, op: Op) -> Op:
+        op.stream = op.line = self.name
+        return self.scheduler.submit(op, self.device)
+
+    def _ends_with(self, op: Op) -> None:
+        self._last = (op.number,)
         self._blockers.clear()
         if self._null:
             self._null._blockers.add(self)
-        return op
+
+    def _own(self) -> tuple[int, ...]:
+        """Its latest op. The null stream counts those of the blocking streams as its own."""
+        return self._last + tuple(number for other in self._blockers for number in other._last)
 
     def _before(self) -> tuple[int, ...]:
-        """The null stream and the blocking streams of a GPU wait for each other's earlier work."""
-        others = [self._null] if self._null else self._blockers
-        return self._last + tuple(number for other in others for number in other._last)
+        """A blocking stream's work, but not the stream itself, also waits for the null stream."""
+        return self._own() + (self._null._last if self._null else ())
 
     def _ours(self, event: object) -> StreamEvent:
         if not isinstance(event, StreamEvent):
