@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -116,7 +117,7 @@ def test_a_slip_works_or_is_refused_in_our_words_with_nothing_changed(name, tmp_
         return machine, call, given, state(machine)
 
     def state(machine):
-        return len(machine.timeline.ops), machine.devices[0].used_bytes, list(tmp_path.iterdir())
+        return len(machine.timeline.events), machine.devices[0].used_bytes, list(tmp_path.iterdir())
 
     monkeypatch.chdir(tmp_path)
     machine, call, given, before = fresh()
@@ -163,12 +164,17 @@ def test_errors_name_their_argument(machine, tmp_path):
         data[0] += value.real
 
     plan, gpu, buffer = square(machine), machine.devices[0], machine.malloc(64)
+    inputs = [device.malloc(128) for device in machine.devices[:2]]
     weigh = pg.jit(lambda buffer, offset, data: buffer[offset] * data[offset])
     for words, call in {
         "step is 99": lambda: plan.listing(99),
         "step must be one of": lambda: plan.listing("pack"),
         "'in_place' changes its input": lambda: gpu.launch(in_place, buffer),
         "np.add takes 2 inputs, but src has 1": lambda: gpu.launch(np.add, buffer, buffer),
+        r"takes \(x, y\), but src has 1": lambda: gpu.launch(lambda x, y: x + y, buffer, buffer),
+        "out_count=8 values": lambda: gpu.launch(np.sum, buffer, buffer.at(56)),
+        "by name: stream=": lambda: plan.execute(inputs, gpu.stream()),
+        "`after` of step 0": lambda: plan.with_steps([replace(plan.steps[0], after=3)]),
         "returned None": lambda: gpu.launch(lambda values: None, buffer),
         "from papergpu import": lambda: square(machine, load=pg.jit(lambda b, o, d: b[o] * pg.KiB)),
         "use memcpy": lambda: machine.upload(buffer, buffer),
@@ -193,5 +199,5 @@ def test_errors_name_their_argument(machine, tmp_path):
             np.ones((4, 4)), load_data=[buffer] * 2
         ),
     }.items():
-        with pytest.raises((TypeError, ValueError), match=words):
+        with pytest.raises((TypeError, ValueError, pg.GpuError), match=words):
             call()

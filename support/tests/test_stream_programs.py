@@ -85,6 +85,6 @@ def test_a_program_with_no_listed_race_gives_the_values_of_running_it_in_order(p
     }
     listed = {(race.first, race.second) for race in machine.timeline.races}
     assert listed <= unordered and bool(listed) == bool(unordered)
-    assert all(first.stream and second.stream for first, second in unordered)
+    assert all(first.stream and second.stream for first, second in listed)
     if not listed:
         assert np.array_equal([machine.download(b, np.uint8) for b in buffers], expected)

@@ -414,3 +414,40 @@ def test_a_timeline_can_be_copied_and_pickled_with_its_races():
     for twin in (copy.deepcopy(machine.timeline), pickle.loads(pickle.dumps(machine.timeline))):
         assert twin.events == machine.timeline.events and twin.memory == machine.timeline.memory
         assert twin.races == machine.timeline.races != []
+
+
+@pytest.mark.parametrize("in_streams", [False, True])
+def test_a_loop_of_partial_writes_does_not_wait_for_every_earlier_step(machine, in_streams):
+    gpu = machine.devices[0]
+    field, result = gpu.malloc(800), gpu.malloc(800)
+    for step in range(50):
+        stream = gpu.stream() if in_streams else None
+        machine.upload(field, [1.0 * step], stream=stream)  # one boundary value
+        gpu.launch(np.negative, field, result, stream=stream)
+        if in_streams:
+            gpu.null_stream.synchronize()
+    machine.upload(field, [0.0])
+    gpu.null_stream.record()
+    assert max(len(op.after) for op in machine.timeline.ops) <= 3
+    assert machine.download(result)[0] == -49 and machine.timeline.races == []
+
+
+def test_kernels_that_fail_after_the_first_are_named_too(machine):
+    gpu = machine.devices[0]
+    for kernel in (lambda values: 1 / 0, *[lambda values: {}["key"]] * 9):
+        gpu.launch(kernel, gpu.malloc(8), stream=gpu.null_stream)
+    with pytest.raises(pg.GpuError, match="ZeroDivisionError") as caught:
+        machine.synchronize()
+    assert ["KeyError" in note for note in caught.value.__notes__] == [True] * 3
+    machine.synchronize()
+
+
+def test_a_race_on_a_pooled_block_has_the_name_that_it_had_then(machine):
+    gpu, pool = machine.devices[0], pg.Pool(machine.devices[0])
+    for name in ("first", "second"):
+        block = pool.alloc(64, name)
+        for kernel in (np.sin, np.cos):
+            gpu.launch(kernel, block, stream=gpu.stream())
+        machine.synchronize()
+        pool.free(block)
+    assert [race.buffer for race in machine.timeline.races] == ["first", "second"]

@@ -201,6 +201,10 @@ LOOPS = [
     "lambda a: times(a)",
     "partial(times, depth=2)",
     "lambda a, k=k: a * k",
+    "lambda a, f=times: f(a)",
+    "partial(lambda f, a: f(a), times)",
+    "np.vectorize(lambda value: value * k)",
+    "type('Gain', (), {'apply': lambda self, a: a * k})().apply",
 ]
 
 
@@ -223,16 +227,14 @@ def test_a_waiting_kernel_keeps_the_variables_of_its_launch(machine, kernel, sco
 
 
 def test_a_waiting_kernel_can_still_count_its_calls(machine):
-    def counted(values):
+    def count():
         nonlocal calls
         calls += 1
-        return values
 
-    calls, gpu = 0, machine.devices[0]
+    calls, gpu, buffer = 0, machine.devices[0], machine.malloc(8)
     for _ in range(3):
-        gpu.launch(counted, gpu.malloc(8), stream=gpu.null_stream)
-    machine.synchronize()
-    assert calls == 3
+        gpu.launch(lambda values: count() or values + calls, buffer, stream=gpu.null_stream)
+    assert (machine.download(buffer), calls) == ([1 + 2 + 3], 3)
 
 
 def test_a_waiting_plan_keeps_the_callback_and_the_data_of_its_call(machine):
@@ -243,3 +245,19 @@ def test_a_waiting_plan_keeps_the_callback_and_the_data_of_its_call(machine):
         data[0] = np.full(8, 10.0 * level)
         plan.execute([buffer], load=load, load_data=data, stream=gpu.null_stream)
     assert [machine.download(buffer, complex)[0] for buffer in buffers.values()] == [80, 320]
+
+
+@pytest.mark.parametrize("step", [1, 2, -2], ids=["whole", "with gaps", "reversed"])
+@pytest.mark.parametrize("use", ["run", "upload"])
+def test_work_with_no_stream_waits_for_a_download_into_its_array(machine, use, step):
+    gpu, host = machine.devices[0], np.zeros(8 * abs(step))
+    source, target = gpu.malloc(host.nbytes), gpu.malloc(64)
+    machine.upload(source, np.ones_like(host), stream=(stream := gpu.stream()))
+    for _ in range(100):  # so that the mallocs of `run` do not outlast it
+        gpu.launch(np.abs, source, stream=stream)
+    machine.memcpy(host, source, host.nbytes, stream=stream)
+    if use == "run":
+        assert pg.plan_fft(machine, LINE, LINE).run(host[::step]).output[0] == 8
+    else:
+        machine.upload(target, host[::step])
+        assert machine.download(target).sum() == 8

@@ -65,9 +65,7 @@ class Compiled:
         """A function that runs @kernel on these arrays. Machine code checks nothing, so we do."""
         for array in (out, x, data):
             if getattr(array, "dtype", None) != np.float32 or not array.flags.c_contiguous:
-                raise ValueError(
-                    "Give NumPy's float32 arrays, with no gaps between elements."
-                )
+                raise ValueError("Give NumPy's float32 arrays, with no gaps between elements.")
         if not out.flags.writeable:
             raise ValueError("out is read-only. Give a writeable array, as from np.empty.")
         if not 0 < x.size == out.size == data.size:

@@ -14,9 +14,10 @@ from ..runtime.context import Context
 from ..runtime.device import check_index
 from ..runtime.errors import GpuError
 from ..runtime.memory import Buffer, as_buffer, check_buffer, warn_if_misaligned
+from ..runtime.streams import Stream
 from .layouts import Index, check_tiling
 from .problem import Problem, halved
-from .steps import KINDS, Step, WorkParts, buffer_bytes, check_step_count, end_regions
+from .steps import KINDS, MAX_STEPS, Step, WorkParts, buffer_bytes, check_step_count, end_regions
 
 
 def checked_axes(axes: Any, shape: Index) -> Index:
@@ -106,7 +107,10 @@ def checked_buffers(
 ) -> Sequence[Buffer]:
     """Check the buffers given to `execute`, and return those that the output goes to."""
     _check_side(problem, context, "input", inputs)
-    if problem.in_place and outputs is not None and list(outputs) != list(inputs):
+    if isinstance(outputs, Stream):
+        raise TypeError("outputs is a stream. Give that by name: stream=...")
+    given = inputs if outputs is None else outputs
+    if problem.in_place and list_of("outputs", given, Buffer) != list(inputs):
         raise ValueError("This plan is in place: its output lands in `inputs`. Omit `outputs`.")
     outputs = inputs if problem.in_place else outputs
     _check_side(problem, context, "output", outputs)
@@ -158,6 +162,7 @@ def _check_step(
     """Refuse an edited step that could not run safely. Whether it is right is not checked."""
     if step.kind not in KINDS:
         raise TypeError(f"Step {step.id} has the kind {step.kind!r}, which is not one of {KINDS}.")
+    whole_numbers(f"The `after` of step {step.id}", step.after, least=-MAX_STEPS)
     for region in step.regions:
         device, size = sizes.get((region.area, region.number), (region.device, 0))
         local = step.kind == "send" or region.device == step.device

@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.captures import assigns_outside, code_blocks
+from ..runtime.captures import LIBRARIES, assigns_outside, code_blocks
 from .guard import guard
 
-LIBRARIES = {"numpy", "scipy", *sys.stdlib_module_names} - {"__main__"}
 PLAIN = (int, float, complex, str, bytes, range, slice, np.number, np.bool_, np.dtype)
 CHANGES = (
     "A JIT callback has its own frozen copy of the variables that it uses, so it cannot "

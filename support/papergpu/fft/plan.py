@@ -6,9 +6,11 @@ from functools import cached_property, partial
 from math import prod
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ..hardware.units import format_shape, format_time, plural
+from ..runtime.copies import wait_to_read
 from ..runtime.errors import GpuError
 from ..runtime.machine import Machine, all_or_nothing, check_has_data
 from ..runtime.memory import Buffer, check_host_can_hold
@@ -111,6 +113,8 @@ class Plan(Problem):
         on_host = prod(self.target.shape) * self.output_dtype.itemsize
         on_host += 2 * max(self.output_bytes)  # NumPy's FFT makes temporary copies of a brick
         check_host_can_hold(sum(held_bytes(self, self.work_parts)) + on_host, "Running this plan")
+        if isinstance(x, np.ndarray):
+            wait_to_read(self.machine.context, x)
         x, job = checks.checked_input(self, x), self._job(load, store, (load_data, store_data))
         work = partial(running.run, job, self.areas, x, caller_buffers(self))
         return Run(all_or_nothing(self.machine, work), self.estimate(load=load, store=store))

@@ -104,7 +104,7 @@ def run(job: Job, areas: WorkAreas, x: NDArray[Any], sizes: list[tuple[int, int]
 def _run_in(stream: Stream, job: Job, places: Places) -> float:
     """Every step waits for the stream's earlier work, and its later work for every step."""
     if job.callbacks:  # they run later, but as they are now
-        now = {role: (as_launched(f, {}), list(data)) for role, (f, data) in job.callbacks.items()}
+        now = {role: (as_launched(f), list(data)) for role, (f, data) in job.callbacks.items()}
         job = replace(job, callbacks=now)
     scheduler, start = stream.scheduler, stream.submit(Op("start", "marker", stream.device))
     with _dropped_on_failure(scheduler, start):

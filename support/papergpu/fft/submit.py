@@ -61,7 +61,7 @@ def submit_steps(scheduler: Scheduler, job: Job, places: Places, start: Op) -> N
                 numbers[step.id] = scheduler.submit(op).number
             else:
                 op.after = (last_kernel.get(device, start.number),) + after
-                op.line = start.line if device == start.device else (start.number, device)
+                op.line = start.line if device == start.device else (start.line, device)
                 numbers[step.id] = last_kernel[device] = scheduler.submit(op).number
 
 

@@ -1,37 +1,57 @@
 """A real launch copies its arguments. Here a kernel's arguments are the variables that it reads."""
 
 import dis
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
 
-def as_launched(kernel: Any, done: dict[FunctionType, FunctionType]) -> Any:
+LIBRARIES = {"numpy", "scipy", *sys.stdlib_module_names} - {"__main__"}
+
+
+def as_launched(kernel: Any) -> Any:
     """A twin of `kernel` whose variables keep their present values when a loop moves on.
 
-    So do those of the functions that it calls. An array or a list is shared, not copied.
+    So do those of the functions that it calls by name. An array or a list is shared, not copied.
     """
-    if isinstance(kernel, partial):
-        return partial(as_launched(kernel.func, done), *kernel.args, **kernel.keywords)
-    if not isinstance(kernel, FunctionType):
-        return kernel
-    if kernel in done:
-        return done[kernel]
-    code, originals = kernel.__code__, kernel.__closure__ or ()
-    read, assigned = _variables(code)
-    if assigned:  # such as a count of its calls, which the caller must be able to see
-        return kernel
-    names, cells = dict(kernel.__globals__), tuple(CellType() for _ in originals)
-    twin = done[kernel] = FunctionType(code, names, kernel.__name__, kernel.__defaults__, cells)
-    twin.__kwdefaults__, twin.__dict__ = kernel.__kwdefaults__, kernel.__dict__
-    for name in read & names.keys():
-        if getattr(names[name], "__module__", None) == kernel.__module__:  # not a library's
-            names[name] = as_launched(names[name], done)
+    twins: dict[FunctionType, FunctionType] = {}
+    twin = _twin(kernel, twins)
+    # One that assigns to an outer variable, such as a count of its calls, must share it.
+    return kernel if any(_variables(function.__code__)[1] for function in twins) else twin
+
+
+def _twin(value: Any, twins: dict[FunctionType, FunctionType]) -> Any:
+    if isinstance(value, FunctionType):
+        return twins.get(value) or _twin_function(value, twins)
+    if isinstance(value, MethodType):
+        return MethodType(_twin(value.__func__, twins), value.__self__)
+    if type(value) is partial:
+        return partial(
+            *(_twin(part, twins) for part in (value.func, *value.args)), **value.keywords
+        )
+    if type(value) is np.vectorize:
+        options = {name: getattr(value, name) for name in ("otypes", "excluded", "signature")}
+        return np.vectorize(_twin(value.pyfunc, twins), **options)
+    return value
+
+
+def _twin_function(function: FunctionType, twins: dict[FunctionType, FunctionType]) -> FunctionType:
+    if function.__module__ and function.__module__.partition(".")[0] in LIBRARIES:
+        return function
+    code, originals = function.__code__, function.__closure__ or ()
+    names, cells = dict(function.__globals__), tuple(CellType() for _ in originals)
+    twin = twins[function] = FunctionType(code, names, function.__name__, None, cells)
+    twin.__defaults__ = tuple(_twin(value, twins) for value in function.__defaults__ or ())
+    twin.__kwdefaults__, twin.__dict__ = function.__kwdefaults__, function.__dict__
+    for name in _variables(code)[0] & names.keys():
+        names[name] = _twin(names[name], twins)
     for cell, original in zip(cells, originals, strict=True):
         with suppress(ValueError):  # it has no value yet
-            cell.cell_contents = as_launched(original.cell_contents, done)
+            cell.cell_contents = _twin(original.cell_contents, twins)
     return twin
 
 

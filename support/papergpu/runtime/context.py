@@ -3,6 +3,8 @@
 import weakref
 from typing import Any
 
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from ..hardware.profile import Profile
@@ -41,3 +43,11 @@ class Context:
         if known is None or known[0]() is not array:
             known = self._arrays[id(array)] = weakref.ref(array), Memory("an array on the host")
         return known[1]
+
+    def place_of(self, array: NDArray[Any]) -> tuple[Memory, int, int]:
+        """The memory that a view lies in, and its offsets. Real addresses differ on every run."""
+        owner, stand_in = array, array.size > 1 and not any(array.strides)
+        while isinstance(owner.base, np.ndarray) and not stand_in:
+            owner = owner.base
+        (start, end), first = byte_bounds(array), byte_bounds(owner)[0]
+        return self.memory_of(owner), start - first, end - first

@@ -74,6 +74,14 @@ def submit_copy(
     return op.event
 
 
+def wait_to_read(context: Context, array: NDArray[Any]) -> None:
+    """Before the host itself reads an array for work with no stream, wait for copies into it."""
+    memory, start, end = context.place_of(array)
+    read = Op("read", "marker", None, accesses=[access(memory, start, end - start, writes=False)])
+    if array.size:
+        context.scheduler.advance([context.scheduler.submit(read).number])
+
+
 def _hold_the_host(context: Context, op: Op, pinned: bool) -> None:
     """Only a pinned copy in a stream uses the caller's array after the call has returned."""
     if op.direction not in ("h2d", "d2h") or (pinned and (op.stream or not op.queued)):
@@ -128,11 +136,8 @@ def _checked_access(context: Context, name: str, side: Side, width: int, rows: R
             "are not in the order that you see. Pass the whole array, or array.ravel()[start:], "
             "and let the pitch skip the gaps."
         )
-    owner = side  # Offsets count from its start. Real addresses would differ on every run.
-    while isinstance(owner.base, np.ndarray) and not stand_in:
-        owner = owner.base
-    start = side.__array_interface__["data"][0] - owner.__array_interface__["data"][0]
-    used = access(context.memory_of(owner), start, width, rows, writes=writes)
+    memory, start, _ = context.place_of(side)
+    used = access(memory, start, width, rows, writes=writes)
     if used.end - start > side.nbytes:
         (depth, slice_pitch), (height, pitch) = rows
         slices = f"{depth - 1:,} slice pitches of {slice_pitch:,}, " * (depth > 1)

@@ -30,19 +30,21 @@ class History:
     def add(self, op: Op) -> None:
         for new in op.accesses:
             for old in self._near(new) if new.writes else ():
-                if new.covers(old):
-                    self._forget(old, op)
+                self._forget(old, op, overwritten=new.covers(old))
             if new not in self._ops:
                 insort(self._shelf(new), new, key=START)
             self._ops.setdefault(new, {})[op.line] = op
 
-    def _forget(self, old: Access, op: Op) -> None:
-        """Whatever would wait for work that `op` has overwritten can wait for `op` instead."""
+    def _forget(self, old: Access, op: Op, overwritten: bool) -> None:
+        """Drop work that the host has waited for, and work that `op` now stands for.
+
+        Whatever would wait for work that `op` has overwritten can wait for `op` instead.
+        """
         kept = {
             line: earlier
             for line, earlier in self._ops.pop(old, {}).items()
             if earlier.waited_at > op.number
-            and (earlier.end > op.end or (op.stream and not earlier.stream))
+            and (not overwritten or earlier.end > op.end or (op.stream and not earlier.stream))
         }
         if kept:
             self._ops[old] = kept

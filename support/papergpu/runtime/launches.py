@@ -1,7 +1,9 @@
 """A kernel launch, checked and made into an op."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -29,8 +31,11 @@ def submit_launch(
 ) -> Event:
     name = getattr(kernel, "__name__", "kernel")
     sizes = [(buffer, dtype.itemsize * count) for buffer, dtype, count in (*inputs, output)]
-    for buffer, dtype, count in (*inputs, output):
-        check_buffer(buffer, context, dtype.itemsize * count, f"The kernel {name!r}", device)
+    for number, (buffer, dtype, count) in enumerate((*inputs, output)):
+        what, size = f"The kernel {name!r}", dtype.itemsize * count
+        if number == len(inputs) and size > buffer.size:
+            what += f", writing out_count={count} values,"  # a reduction must give its own
+        check_buffer(buffer, context, size, what, device)
         warn_if_misaligned(buffer, dtype, f"A buffer of the kernel {name!r}")
     nbytes = sum(size for _, size in sizes)
     op = Op(name, "kernel", device, kernel_seconds(context.profile, nbytes), nbytes=nbytes)
@@ -50,7 +55,7 @@ def submit_launch(
         op.move = partial(move, kernel)
     context.submit(op, stream)
     if op.move:  # it has yet to run
-        op.move = partial(move, as_launched(kernel, {}))
+        op.move = partial(move, as_launched(kernel))
     return op.event
 
 
@@ -98,11 +103,7 @@ def checked_arrays(
     if not callable(kernel):
         raise TypeError(f"kernel must be a function, such as np.negative, not {kernel!r}.")
     buffers = [as_buffer("src", b) for b in (src if isinstance(src, list | tuple) else [src])]
-    if isinstance(kernel, np.ufunc) and kernel.nin != len(buffers):
-        raise TypeError(
-            f"np.{kernel.__name__} takes {plural(kernel.nin, 'input')}, but src has "
-            f"{len(buffers)}. Inputs go in one list, before dst: launch(kernel, [a, b], dst)."
-        )
+    _check_inputs(kernel, len(buffers))
     several = isinstance(src, list | tuple) and isinstance(dtype, list | tuple)
     dtypes = [number_type("dtype", one) for one in (dtype if several else [dtype] * len(buffers))]
     if not buffers or len(dtypes) != len(buffers):
@@ -114,3 +115,16 @@ def checked_arrays(
         count if out_count is None else whole_number("out_count", out_count),
     )
     return [(buffer, one, count) for buffer, one in zip(buffers, dtypes, strict=True)], output
+
+
+def _check_inputs(kernel: object, count: int) -> None:
+    advice = f"but src has {count}. Inputs go in one list, before dst: launch(kernel, [a, b], dst)."
+    if isinstance(kernel, np.ufunc) and kernel.nin != count:
+        raise TypeError(f"np.{kernel.__name__} takes {plural(kernel.nin, 'input')}, {advice}")
+    if isinstance(kernel, FunctionType):
+        signature = inspect.signature(kernel, follow_wrapped=False)
+        try:
+            signature.bind(*range(count))
+        except TypeError:
+            takes = ", ".join(signature.parameters)
+            raise TypeError(f"The kernel {kernel.__name__!r} takes ({takes}), {advice}") from None

@@ -12,7 +12,7 @@ from ..hardware.files import AnyPath
 from ..hardware.profile import Profile, load_profile
 from ..hardware.units import plural
 from .context import Context
-from .copies import Side, submit_copy
+from .copies import Side, submit_copy, wait_to_read
 from .device import Device, check_index
 from .memory import Buffer, as_buffer, check_buffer, check_host_can_hold
 from .ops import Event
@@ -204,8 +204,10 @@ class Machine:
         if array.dtype.hasobject:
             raise TypeError("array must be numbers on the host. Between two buffers, use memcpy.")
         check_buffer(buffer, self.context, array.nbytes, "The upload", None, "hipErrorInvalidValue")
-        if self.data or any(array.strides):
+        if not array.flags.c_contiguous and (self.data or any(array.strides)):
             check_host_can_hold(array.nbytes, "The upload")
+            if stream is None:
+                wait_to_read(self.context, array)
             array = np.ascontiguousarray(array)
         return self.memcpy(buffer, array, array.nbytes, pinned, stream=stream)
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,7 @@ class Allocation(Memory):
     freed_at: float | None = None
     in_pool: bool = False
     times_idle: int = 0  # how often it waits in its pool: twice, if it was freed twice
+    former_names: list[tuple[int, str]] = field(default_factory=list)  # each until that op
     content: NDArray[np.uint8] | None = None
 
     def __str__(self) -> str:

@@ -54,7 +54,10 @@ class Pending:
             move_bytes(op)
         except Exception as error:
             late = op.stream or op.step is None  # a plan with no stream fails within its own call
-            self._failure = self._failure or (_name_the_launch(op, error) if late else error)
+            if not self._failure:
+                self._failure = _name_the_launch(op, error) if late else error
+            elif len(getattr(self._failure, "__notes__", ())) < 3:
+                self._failure.add_note(f"Then {op} failed too. {type(error).__name__}: {error}")
         finally:
             self.running = False
 

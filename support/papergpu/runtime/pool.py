@@ -54,6 +54,8 @@ class Pool:
         if waiting := self._waiting.get(size):
             self._charge(f"reuse for {name}", "malloc", size)
             block = waiting.popleft()
+            until = len(self.device.context.scheduler.timeline.ops)
+            block.allocation.former_names.append((until, block.allocation.name))
             block.allocation.name = name
             self._count(block.allocation, -1)
             return block

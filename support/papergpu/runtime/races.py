@@ -76,9 +76,12 @@ def _describe(first: Op, old: Access, second: Op, new: Access) -> Race:
             "wait for it before the second."
         )
     does = ["writes" if access.writes else "reads" for access in (old, new)]
-    where = repr(new.memory.name) if isinstance(new.memory, Allocation) else new.memory.name
+    name = where = new.memory.name
+    if isinstance(new.memory, Allocation):  # a pool may since have given it to someone else
+        name = next((n for until, n in new.memory.former_names if second.number < until), name)
+        where = repr(name)
     sentence = (
         f"Race on {where}: {first} {does[0]} bytes that {second} {does[1]}, "
         f"and nothing orders them. {mend}"
     )
-    return Race(first.event, second.event, new.memory.name, sentence)
+    return Race(first.event, second.event, name, sentence)

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from math import inf
 from operator import itemgetter
 
@@ -22,6 +22,7 @@ class Scheduler:
         self._ops = self.timeline.ops
         self._engines, self._history, self._pending = Engines(), History(), Pending()
         self._unwaited: dict[int | None, list[int]] = defaultdict(list)  # by device
+        self._last_in: dict[Hashable, Op] = {}  # the latest op with no stream, by its hardware
         self._calls: list[tuple[float, Callable[[], None]]] = []
 
     def submit(self, op: Op, home: int | None = None) -> Op:
@@ -35,6 +36,10 @@ class Scheduler:
         tracked = op.stream or op.step is None
         if tracked:
             earlier = [other for other, _, _ in self._history.conflicts(op)]
+            # It joins the end of its hardware's queue, unless a running kernel is asking for it.
+            if op.engines and not op.stream and not self._pending.running:
+                op.line = op.engines
+                earlier += [self._last_in[op.line]] if op.line in self._last_in else []
             op.after += tuple({o.number for o in earlier if not (o.stream and op.stream)})
             if not (op.stream or any(o.move or (o.queued and o.end > self.now) for o in earlier)):
                 op.queued = False  # nothing can come between, so it need not wait for its turn
@@ -52,6 +57,8 @@ class Scheduler:
             self.timeline.events.append(op.event)
         if tracked:
             self._history.add(op)
+            if op.line is op.engines:
+                self._last_in[op.line] = op
         if op.move:
             self._pending.add(op)
         return op
