@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
+
+from numpy.typing import NDArray
 
 import papergpu as pg
 from papergpu import draw
@@ -51,7 +54,7 @@ def never_through_the_host(work: Iterable[Op | Event], advice: str) -> None:
     require(not nbytes, "through the host", detail, f"That goes through the host. {advice}")
 
 
-def pinned_copy_of(array: object, machine: pg.Machine, copy: Op, advice: str) -> None:
+def pinned_copy_of(array: NDArray[Any], machine: pg.Machine, copy: Op, advice: str) -> None:
     """Fail the answer unless this upload or download uses `array` itself, as pinned memory."""
     memories = [access.memory for access in copy.accesses]
     detail = f"The host's side of {copy} is some other array."
