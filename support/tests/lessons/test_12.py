@@ -217,3 +217,11 @@ def test_right_values_with_a_race_are_shown_its_sentence():
     machine, x = pg.Machine("h100", devices=1), np.arange(100_000.0)
     assert np.array_equal(machine.download(adding()(machine, x, x)), x * x + x)
     assert str(machine.timeline.races[0]) in lesson(12).square_and_add.check(adding()).detail
+
+
+def test_what_the_last_section_says_of_the_real_runs():
+    [named] = pg.measurements("h100/stream-null.csv", ops="write:null sync_stream:b1 read:n2")
+    assert not named["saw_write"] and not named["saw_write_with_timing"]
+    unseen = pg.measurements("h100/stream-null.csv", held_out=1)
+    assert len(unseen) == 400
+    assert sum(row["saw_write_with_timing"] != row["saw_write"] for row in unseen) == 1
