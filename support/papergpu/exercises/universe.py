@@ -231,6 +231,8 @@ def paint(psi: Array, title: str = "", ax: Any = None) -> None:
         ax.figure.set_figwidth(6.2)
     density = abs(psi) ** 2
     level = np.log10(density / density.mean() + 0.1)
-    ax.imshow(level, cmap="inferno", vmin=-0.85, vmax=1.25, interpolation="bicubic")
+    # Blended colours would not fit the palette of a stored picture, so blend the values.
+    smooth = {"interpolation": "bicubic", "interpolation_stage": "data"}
+    ax.imshow(level, cmap="inferno", vmin=-0.85, vmax=1.25, **smooth)
     ax.set_title(title, fontsize=10)
     ax.set_axis_off()

@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -221,25 +220,16 @@ WRONG = [
 ]  # fmt: skip
 
 
-@cache
-def with_first_case(name):
-    """Most mistakes show in the first case, and the check would go on through all the rest."""
-    exercise = getattr(lesson(15), name)
-    return exercise if name == K else replace(exercise, cases=exercise.cases[:1])
-
-
 @pytest.mark.parametrize("case", WRONG, ids=lambda case: f"{case[0]}-{case[1]}")
 def test_a_wrong_answer_is_named(case):
     name, words, *changes = case
-    answer = edited(name, *changes)
-    if (feedback := with_first_case(name).check(answer)).passed:
-        feedback = getattr(lesson(15), name).check(answer)
+    feedback = getattr(lesson(15), name).check(edited(name, *changes))
     assert (feedback.status, feedback.named) == ("wrong", True), feedback
     assert words in feedback.message, feedback
 
 
 def test_a_line_of_ours_inside_a_callback_is_not_called_the_learners():
-    feedback = with_first_case(LEAN).check(edited(LEAN, "=columns.bricks", "=[columns] * 3"))
+    feedback = lesson(15).make_lean_filter.check(edited(LEAN, "=columns.bricks", "=[columns] * 3"))
     assert "has no `.slices`" in feedback.message and "brick.slices" not in feedback.detail
 
 
@@ -251,6 +241,6 @@ def test_a_third_design_meets_the_budgets_and_may_set_up_on_its_first_call():
         step = cache(lambda: make(*arguments))
         return lambda field: step()(field)
 
-    feedback = with_first_case(FAST).check(lazily)
+    feedback = lesson(15).make_fast_step.check(lazily)
     assert feedback.passed, feedback
     assert "at its peak: 2 × field 2 GiB, shared area 5.75 GiB," in feedback.detail
