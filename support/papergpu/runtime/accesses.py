@@ -38,13 +38,19 @@ def access(
     memory: Memory, start: int, width: int, rows: Iterable[tuple[int, int]] = (), *, writes: bool
 ) -> Access:
     """`width` bytes from `start`, repeated along each (count, stride) of `rows`."""
+    axes, length = _pattern(width, tuple(rows))
+    return Access(memory, start, start + length, axes, writes)
+
+
+@lru_cache(maxsize=1024)  # a plan's pieces have only a few shapes
+def _pattern(width: int, rows: tuple[tuple[int, int], ...]) -> tuple[Axes, int]:
     axes = [(width, 1)]
     for stride, count in sorted((stride, count) for count, stride in rows if count > 1):
         if stride == axes[0][0] * axes[0][1]:  # no padding, so the two axes are one longer axis
             axes[0] = (count * axes[0][0], axes[0][1])
         else:
             axes.insert(0, (count, stride))
-    return Access(memory, start, start + _reach(axes) + 1, tuple(axes), writes)
+    return tuple(axes), _reach(axes) + 1
 
 
 def _reach(axes: Iterable[tuple[int, int]]) -> int:
