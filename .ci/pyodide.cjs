@@ -17,18 +17,7 @@ sys.dont_write_bytecode = True
 import numpy, pytest
 assert numpy.dtype(int).itemsize == 4
 
-# No registry has matplotlib for Pyodide. The exercises import it, but judge without it, so a mock
-# serves for the import. It is then taken away, and the tests that draw skip.
-from unittest.mock import MagicMock
-parts = "artist axes collections colors figure lines patches patheffects pyplot ticker"
-mocked = ["PIL", "matplotlib", *(f"matplotlib.{part}" for part in parts.split())]
-sys.modules.update({name: MagicMock() for name in mocked})
-from papergpu.exercises import LESSONS, lesson
-for number in LESSONS:
-    lesson(number)
-for name in mocked:
-    del sys.modules[name]
-
+# No registry has matplotlib for Pyodide, so the tests that draw skip.
 int(pytest.main(["--capture=sys", "-p", "no:faulthandler", "-p", "no:cacheprovider", *args]))
 `);
 });

@@ -1,16 +1,11 @@
 """support/tools/refresh.py stores a notebook in one form, and only if it ran."""
 
-import runpy
-import sys
-
 import nbformat
 import pytest
+import refresh
 from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_notebook
 from setups import LESSONS, ROOT
-
-sys.path.insert(0, str(ROOT / "support" / "tools"))
-TOOL = runpy.run_path(str(ROOT / "support" / "tools" / "refresh.py"))
 
 
 def stored(path, *sources):
@@ -27,7 +22,7 @@ def test_the_standard_form_is_reached_at_once_and_nothing_is_left_behind(tmp_pat
         ["import time; print('took', time.time())", "nbval-ignore-output"],
         ["import uuid; f'fft_load_{uuid.uuid4().hex[:8]}'"],
     )
-    assert [TOOL["refresh"](path) for _ in range(2)] == ["stored", "unchanged"]
+    assert [refresh.refresh(path) for _ in range(2)] == ["stored", "unchanged"]
     cells = nbformat.read(path, 4).cells
     assert [(cell.execution_count, len(cell.outputs)) for cell in cells] == [
         *[(1, 1), (2, 0), (3, 1), (4, 1)]
@@ -40,12 +35,12 @@ def test_a_notebook_that_fails_is_left_as_it_was(tmp_path):
     path = stored(tmp_path / "a.ipynb", ["print(1)"], ["1 / 0"])
     before = path.read_bytes()
     with pytest.raises(CellExecutionError):
-        TOOL["refresh"](path)
+        refresh.refresh(path)
     assert path.read_bytes() == before
 
 
 def test_a_lesson_is_chosen_by_number_or_name():
-    chosen = TOOL["select"](["4", "04", "real-compiler"], ROOT / "notebooks")
+    chosen = refresh.select(["4", "04", "real-compiler"], ROOT / "notebooks")
     assert [path.name for path in chosen] == [LESSONS[4].name, "a-real-compiler.ipynb"]
     with pytest.raises(SystemExit, match="No notebook matches"):
-        TOOL["select"](["99"], ROOT / "notebooks")
+        refresh.select(["99"], ROOT / "notebooks")

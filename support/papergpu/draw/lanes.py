@@ -59,16 +59,12 @@ class Bar(NamedTuple):
 
 def work_of(event: Event, gpus_per_node: int | None = None) -> str:
     """The kind of work, as the legend names it."""
-    if event.lane != "transfers" or event.device is None:
-        work = {"transform": "FFT", "malloc": "allocate"}.get(event.kind, event.kind)
-        if work not in FILLS:
-            raise ValueError(f"{event} is of an unknown kind, {event.kind!r}.")
-        return work
-    if event.peer is None or event.peer == event.device:
-        return {"h2d": "upload", "d2h": "download"}.get(event.direction or "", "copy")
-    if gpus_per_node and event.device // gpus_per_node != event.peer // gpus_per_node:
-        return "send between\nnodes"
-    return "send"
+    if (work := event.work) not in FILLS:
+        raise ValueError(f"{event} is of an unknown kind, {event.kind!r}.")
+    if work == "send" and gpus_per_node:
+        nodes = {gpu // gpus_per_node for gpu in (event.device, event.peer) if gpu is not None}
+        return "send between\nnodes" if len(nodes) > 1 else work
+    return work
 
 
 def engine_of(event: Event) -> str:

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..draw.lanes import work_of
 from ..hardware.units import format_bytes, format_time
 from ..runtime.machine import Machine
 from ..runtime.ops import Event
@@ -89,7 +88,7 @@ class Scorecard:
         """A table with a row for each kind of work, and then what each GPU holds."""
         groups: dict[str, list[Event]] = defaultdict(list)
         for event in self.timeline.events:
-            groups[work_of(event) + f" {event.name}" * (event.kind == "kernel")].append(event)
+            groups[event.work + f" {event.name}" * (event.kind == "kernel")].append(event)
         rows = [("work", "count", "where", "longest", "its size", "its submissions")]
         for work, events in groups.items():
             gpus = sorted({event.device for event in events if event.device is not None})
@@ -100,8 +99,8 @@ class Scorecard:
             time = format_time(longest.seconds)
             rows.append((work, str(len(events)), where, time, size, submissions))
         table = ["{:16}{:>6}  {:15}{:>9}{:>10}{:>17}".format(*row).rstrip() for row in rows]
-        gpus = range(len(self.timeline.capacity_bytes))
-        return "\n".join([*table, "", *(holdings(self.timeline, gpu) for gpu in gpus)])
+        held = [holdings(self.timeline, gpu) for gpu in range(len(self.timeline.capacity_bytes))]
+        return "\n".join([*table, "", *held])
 
     def __repr__(self) -> str:
         rows = self.lines.items()

@@ -30,9 +30,8 @@ def _twin(value: Any, twins: dict[FunctionType, FunctionType]) -> Any:
     if isinstance(value, MethodType):
         return MethodType(_twin(value.__func__, twins), value.__self__)
     if type(value) is partial:
-        return partial(
-            *(_twin(part, twins) for part in (value.func, *value.args)), **value.keywords
-        )
+        function, *arguments = (_twin(part, twins) for part in (value.func, *value.args))
+        return partial(function, *arguments, **value.keywords)
     if type(value) is np.vectorize:
         options = {name: getattr(value, name) for name in ("otypes", "excluded", "signature")}
         return np.vectorize(_twin(value.pyfunc, twins), **options)

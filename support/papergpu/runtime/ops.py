@@ -39,6 +39,15 @@ class Event(NamedTuple):
             return "host"
         return "transfers" if self.kind in ("send", "copy") else "compute"
 
+    @property
+    def work(self) -> str:
+        """The kind of work, as figures and summaries name it."""
+        if self.lane != "transfers":
+            return {"transform": "FFT", "malloc": "allocate"}.get(self.kind, self.kind)
+        if self.peer is None or self.peer == self.device:
+            return {"h2d": "upload", "d2h": "download"}.get(self.direction or "", "copy")
+        return "send"
+
     def __repr__(self) -> str:
         where = "host" if self.device is None else f"GPU {self.device}"
         where += f", {self.stream}" if self.stream else ""

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 import papergpu as pg
@@ -25,7 +24,7 @@ def weights_in_use(brick_weights: Any) -> str:
 
 def one_scan(card: Scorecard) -> str:
     """A pipeline's output beside NumPy's, above the timeline of what follows its upload."""
-    figure = plt.figure(figsize=(8, 4.7), layout="constrained")
+    figure = _figure(4.7)
     above, below = figure.subfigures(2, height_ratios=[2, 3], squeeze=False)[:, 0]
     _slices(card.output, *above.subplots(1, 2))
     start = min(event.start for event in card.timeline.events if event.lane == "compute")
@@ -35,13 +34,19 @@ def one_scan(card: Scorecard) -> str:
 
 def four_pings(card: Scorecard) -> str:
     """The sonar's whole timeline, above that of its last upload and what follows."""
-    figure = plt.figure(figsize=(8, 4.2), layout="constrained")
+    figure = _figure(4.2)
     above, below = figure.subplots(2, height_ratios=[3, 2])
     start = max(event.start for event in card.timeline.events if event.direction == "h2d")
     draw.timeline(card.timeline, "The whole job", ax=above)
     draw.timeline(card.timeline, "From the last upload on", since=start, ax=below)
     total = pg.format_time(card.timeline.seconds)
     return f"The timeline of the whole job, {total} in all, and a close view of its last ping."
+
+
+def _figure(height: float) -> Any:
+    import matplotlib.pyplot as plt  # here, as judging an answer needs none
+
+    return plt.figure(figsize=(8, height), layout="constrained")
 
 
 def _slices(output: Any, left: Any, right: Any) -> None:
