@@ -4,6 +4,8 @@ import pytest
 
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 
 def test_four_gpus_lose_to_one_on_the_mesh_at_any_size(opening):
     timeline = opening(0)["fft_timeline"]

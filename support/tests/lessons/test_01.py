@@ -9,6 +9,8 @@ from numpy.fft import fft, fft2
 
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 
 def test_pieces_transformed_apart_give_the_wrong_spectrum(opening):
     names = opening(1)

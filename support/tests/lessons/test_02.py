@@ -92,8 +92,7 @@ def divides_once(signal):
         length += 1
 
 
-def test_an_endless_search_is_stopped_and_named(monkeypatch):
-    monkeypatch.setattr("papergpu.exercises.limits.LEAST_SECONDS", 0.1)
+def test_an_endless_search_is_stopped_and_named(impatient):
     assert "as often as it goes" in lesson(2).pad_to_friendly.check(divides_once).message
 
 

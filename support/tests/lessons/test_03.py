@@ -10,6 +10,8 @@ from papergpu.exercises import lesson
 
 from .conftest import NOTEBOOKS
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 NOT_PRINTED = {"12.5 ms"}  # a budget
 
 

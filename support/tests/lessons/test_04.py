@@ -8,6 +8,8 @@ import pytest
 import papergpu as pg
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 # Published times, constants of the profile, and a budget.
 NOT_PRINTED = {"0.03 ms", "17 s", "8.627 s", "8.616 s", "8 µs", "8.22 µs", "15.2 ns", "0.5 ms"}
 

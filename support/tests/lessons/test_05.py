@@ -7,6 +7,8 @@ import pytest
 import papergpu as pg
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 # Constants of the profile, a sum of them, and a budget.
 NOT_PRINTED = {"10.9 µs", "8.22 µs", "15.2 ns", "0.26 ns", "26 µs", "2 ms"}
 

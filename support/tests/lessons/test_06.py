@@ -8,6 +8,8 @@ import pytest
 import papergpu as pg
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 NOT_PRINTED = {"136 µs", "4 µs", "370 µs", "0.5 ms"}  # each is tested below
 
 

@@ -6,6 +6,8 @@ import pytest
 import papergpu as pg
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 
 def test_right_on_one_gpu_and_wrong_on_four(opening):
     names = opening(7)

@@ -8,6 +8,8 @@ from cases import refused
 import papergpu as pg
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 
 def test_input_and_output_fit_but_the_run_does_not(opening):
     names = opening(8)

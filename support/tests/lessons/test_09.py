@@ -7,6 +7,8 @@ import pytest
 import papergpu as pg
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 NOT_PRINTED = {"9 ms"}  # a budget
 
 

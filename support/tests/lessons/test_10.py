@@ -6,6 +6,8 @@ import pytest
 
 from papergpu.exercises import lesson
 
+pytestmark = pytest.mark.usefixtures("unwatched")
+
 
 def test_it_runs_today_and_fails_tomorrow(opening, capsys):
     opening(10, count=4)
