@@ -276,7 +276,6 @@ def _sent(answer: Callable[..., Any], frames: int, values: int) -> None:
         "`staging` holds the last frame's squares.",
         "Upload each frame as it is. The kernel squares it on the GPU.",
     )
-    _kernels_overlap(uploads, kernels)
     advice = "Each kernel must wait for its upload. Sharing a buffer orders nothing."
     all_ordered(machine.timeline, advice)
     machine.synchronize()
@@ -286,6 +285,7 @@ def _sent(answer: Callable[..., Any], frames: int, values: int) -> None:
         for got in results
     ]
     _refilled_in_time(machine, uploads, holds)
+    _kernels_overlap(uploads, kernels)
 
 
 def _one_area(machine: pg.Machine, plans: list[Any], held: int) -> None:
@@ -339,6 +339,9 @@ def _turns_taken(answer: Callable[..., Any], shapes: list[tuple[int, int]], turn
     )
     host_goes_on(machine.timeline, work)
     _one_area(machine, plans, sum(x.nbytes for x in xs))
+    for area in plans[0].areas.buffers.values():
+        if area.allocation.name == "buffer":  # unnamed, a race on it would seem to be on `buffers`
+            area.allocation.name = "area"
     advice = "Whenever the area changes hands, in either direction, a wait is needed."
     all_ordered(machine.timeline, advice)
     machine.synchronize()

@@ -309,8 +309,12 @@ def _chosen(answer: Callable[..., Any], mib: int, ffts: int, room_mib: int) -> N
     chunks = plain(answer(nbytes, ffts, room), whole=True)
     advice = "Return the number of chunks: a whole number, not a time or a size."
     require_type(chunks, int, "a whole number", advice)
+    best, fewest = choose_chunks(nbytes, ffts, room), math.ceil(3 * nbytes / room)
+    slip = ""
+    if chunks in (best - 1, best - fewest, best - fewest + 1):
+        slip = " If you used `argmin` or `index`, that gives a position, not the count there."
     advice = f"Return a number of chunks from 1 to {MOST_CHUNKS}. `nbytes` and `room` are in bytes."
-    require(1 <= chunks <= MOST_CHUNKS, "out of range", f"It gave {chunks:,}.", advice)
+    require(1 <= chunks <= MOST_CHUNKS, "out of range", f"It gave {chunks:,}.", advice + slip)
     machine, seconds = _through_three_buffers(nbytes, ffts, chunks)
     exhibit_run(machine, "engine")
     peak = machine.timeline.peak_bytes[0]
@@ -319,16 +323,16 @@ def _chosen(answer: Callable[..., Any], mib: int, ffts: int, room_mib: int) -> N
         peak <= room,
         "too big",
         f"There is room for {pg.format_bytes(room)}, and they need {peak - room:,} bytes more.",
-        "The chunks are too large: three of them must fit in `room`. Round their number up.",
+        "The chunks are too large: three of them must fit in `room`."
+        + (" Round their number up." if chunks == fewest - 1 else slip),
     )
-    best = choose_chunks(nbytes, ffts, room)
     advice = (
         "Too many chunks. Each pays its latencies and launches again."
         if chunks > best
         else "Too few chunks. The first upload and the last download overlap with nothing."
     )
-    if chunks in (best - 1, best - math.ceil(3 * nbytes / room)):
-        advice += " If you used `argmin` or `index`, that gives a position, not the count there."
+    if slip:
+        advice += slip
     elif best / 2 < chunks < 2 * best and chunks.bit_count() == 1:
         advice += " The count need not be a power of two."
     budget = 1.02 * _through_three_buffers(nbytes, ffts, best)[1]

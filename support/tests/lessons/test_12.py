@@ -91,7 +91,7 @@ def turning(*steps, size="max(sizes)", attach=ATTACH, over="turns"):
     return program(
         "machine, plans, buffers, streams, turns",
         "sizes, e = [p.work_bytes[0] for p in plans], gpu.event()",
-        f"area = gpu.malloc({size}, 'area')",
+        f"area = gpu.malloc({size})",
         attach,
         f"for i in {over}:",
         "    " + "; ".join(steps),
@@ -152,6 +152,7 @@ WRONG = {
         (sending(FILL, "s.record(e)", UP, "e.synchronize()", SQUARE), "after the upload"),
         (sending(FILL, UP, "s.record(e)", SQUARE), "call its `synchronize()`"),
         (sending(FILL, "e.synchronize()", UP, "s.record(e)", SQUARE), "only after it has refilled"),
+        (sending(FILL, "s.synchronize()", UP, SQUARE), "only after it has refilled"),
         (sending(FILL, UP, SQUARE, "gpu.malloc(8)"), "by luck"),
         (sending(FILL, "machine.upload(b, staging, pinned=False, stream=s)", SQUARE), "pageable"),
         (sending(FILL, "machine.upload(b, staging.copy(), stream=s)", SQUARE), "`staging` itself"),
@@ -219,9 +220,14 @@ def test_right_values_with_a_race_are_shown_its_sentence():
     assert str(machine.timeline.races[0]) in lesson(12).square_and_add.check(adding()).detail
 
 
+def test_a_race_on_an_unnamed_area_is_not_laid_to_a_buffer():
+    assert "Race on 'area'" in lesson(12).take_turns.check(turning(RUN)).detail
+
+
 def test_what_the_last_section_says_of_the_real_runs():
     [named] = pg.measurements("h100/stream-null.csv", ops="write:null sync_stream:b1 read:n2")
     assert not named["saw_write"] and not named["saw_write_with_timing"]
     unseen = pg.measurements("h100/stream-null.csv", held_out=1)
     assert len(unseen) == 400
-    assert sum(row["saw_write_with_timing"] != row["saw_write"] for row in unseen) == 1
+    [changed] = [row for row in unseen if row["saw_write_with_timing"] != row["saw_write"]]
+    assert changed["saw_write_with_timing"] and "write:null" in changed["ops"]

@@ -158,6 +158,7 @@ WRONG = {
         (lambda nbytes, ffts, room: nbytes // best(nbytes, ffts, room), "from 1 to 256"),
         (lambda nbytes, ffts, room: 3 * nbytes // room, "from 1 to 256"),
         (lambda *case: best(*case) - 1, "a position"),
+        (lambda *case: best(*case) - fewest(*case) + 1, "a position"),
         (lambda *case: 2 ** math.ceil(math.log2(best(*case))), "power of two"),
         (lambda nbytes, *_: min(range(257), key=lambda n: nbytes / n), "starts at 0"),
         (lambda nbytes, _, room: min(n for n in (1, 2) if nbytes / n > room), "nothing to choose"),
