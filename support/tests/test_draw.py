@@ -418,3 +418,13 @@ def test_both_ends_of_a_race_are_marked():
 def test_lanes_by_engine():
     ax = draw.timeline(racing(wait=True), lanes="engine")
     assert lane_names(ax) == ["host", "GPU 0:  uploads", "kernels"]
+
+
+def test_where_labels_collide_the_longest_work_keeps_its_own():
+    events = [
+        Event("brief", "kernel", 0, 0.0, 0.001),
+        Event("longer", "kernel", 0, 0.001, 0.01),
+        Event("fft_fwd_len8_load_0123abcd", "compile", None, 0.0, 1.0),
+    ]
+    labels = {text.get_text() for text in draw.timeline(events).texts}
+    assert labels == {"longer, 9 ms", "compile, 1 s"}

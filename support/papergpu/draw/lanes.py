@@ -141,8 +141,10 @@ def label(ax: Axes, bars: list[Bar], across: float, down: float, headroom: bool)
     runs = [list(run) for _, run in groupby(unlabelled, lambda bar: _names(bar)[-1])]
     if not headroom or len(runs) > 6:  # with more than a few, the legend does better
         return
-    top, taken, end = min((bar.top for bar in bars), default=0), 0.0, ax.get_xlim()[1]
-    for run in runs:
+    top, end = min((bar.top for bar in bars), default=0), ax.get_xlim()[1]
+    taken: list[tuple[float, float]] = []
+    # Where labels would collide, the work that takes longest keeps its own.
+    for run in sorted(runs, key=lambda run: -sum(bar.event.seconds for bar in run)):
         name, times = _names(run[0])[-1], {format_time(bar.event.seconds) for bar in run}
         if run[0].event.ops:  # the time is the whole kernel's, and not the op's
             name = _names(run[0])[0]
@@ -150,13 +152,13 @@ def label(ax: Axes, bars: list[Bar], across: float, down: float, headroom: bool)
         words += f", {times.pop()}{' each' * (len(run) > 1)}" if len(times) == 1 else ""
         x, width = run[0].middle[0], (len(words) + 1) * LETTER / across
         left = x if x + width <= end else x - width  # it ends at its bar if the axis is too short
-        if left >= taken:
+        if left >= 0 and all(left >= b or left + width <= a for a, b in taken):
             ax.plot(x, top - 0.045 / down, "v", color=EDGE, markersize=4, clip_on=False)
             side, shift = ("left", 5) if left == x else ("right", -5)
             ax.annotate(
                 plain(words), (x, top), (shift, 1), textcoords="offset points", ha=side, va="bottom"
             ).set(size=9, in_layout=False, zorder=4.5, bbox=TAG | {"pad": 0})
-            taken = left + width
+            taken.append((left, left + width))
 
 
 def needs_label(bar: Bar) -> bool:
@@ -176,5 +178,6 @@ def _names(bar: Bar) -> list[str]:
         return [f"{routed}, {plural(event.submissions, 'submission')}", routed, f"{event.route}"]
     if event.peer not in (None, event.device):
         return [f"to GPU {event.peer}", f"to {event.peer}"]
-    name = "allocate" if event.kind == "malloc" else event.name
+    # A compile's own name is its kernel's, with a hash in it.
+    name = bar.work if event.kind in ("malloc", "compile", "cache hit") else event.name
     return [f"{name}, {format_time(event.seconds)}", name]
