@@ -1,5 +1,6 @@
 """How fast the simulator itself is, against NumPy in the same run. Exits 1 if a goal is missed."""
 
+import gc
 import io
 import sys
 import tempfile
@@ -112,6 +113,7 @@ def main() -> int:
     )
     crowded = stream_program(16_670)  # three events for every five operations
     (draw_crowded,) = side_by_side(lambda: draw_timeline(crowded), repeats=1)
+    gc.freeze()  # or the pool is charged for Python searching the figures and machines above
     hundreds, thousands = side_by_side(lambda: free_pooled(1000), lambda: free_pooled(10_000))
     (tuning,) = side_by_side(lambda: tune_problems(1000), repeats=1)
     print(f"numpy.fft.fftn of 128^3 complex128: {fftn * 1e3:.0f} ms (NumPy {np.__version__})")

@@ -121,7 +121,8 @@ def _check_side(problem: Problem, context: Context, area: str, buffers: Any) -> 
     bricks = (problem.source if area == "input" else problem.target).bricks
     if not isinstance(buffers, list | tuple) or len(buffers) != len(bricks):
         raise ValueError(
-            f"{area}s must be a list of {plural(len(bricks), 'buffer')}, one per brick."
+            f"{area}s must be a list of {plural(len(bricks), 'buffer')}, one per brick. "
+            "Even one buffer goes in a list: [buffer]."
         )
     dtype = problem.input_dtype if area == "input" else problem.output_dtype
     for number, size in enumerate(buffer_bytes(problem, area)):
