@@ -23,6 +23,7 @@ def side_by_side(*jobs: Callable[[], object], repeats: int = 7) -> list[float]:
     times: list[list[float]] = [[] for _ in jobs]
     for _ in range(repeats + 1):
         for job, found in zip(jobs, times, strict=True):
+            gc.collect()  # or one job would pay for clearing away the last one's machine
             start = time.perf_counter()
             job()
             found.append(time.perf_counter() - start)
@@ -113,7 +114,6 @@ def main() -> int:
     )
     crowded = stream_program(16_670)  # three events for every five operations
     (draw_crowded,) = side_by_side(lambda: draw_timeline(crowded), repeats=1)
-    gc.freeze()  # or the pool is charged for Python searching the figures and machines above
     hundreds, thousands = side_by_side(lambda: free_pooled(1000), lambda: free_pooled(10_000))
     (tuning,) = side_by_side(lambda: tune_problems(1000), repeats=1)
     print(f"numpy.fft.fftn of 128^3 complex128: {fftn * 1e3:.0f} ms (NumPy {np.__version__})")

@@ -30,7 +30,8 @@ class History:
     def add(self, op: Op) -> None:
         for new in op.accesses:
             for old in self._near(new) if new.writes else ():
-                self._forget(old, op, overwritten=new.covers(old))
+                if old.overlaps(new):
+                    self._forget(old, op, overwritten=new.covers(old))
             if new not in self._ops:
                 insort(self._shelf(new), new, key=START)
             self._ops.setdefault(new, {})[op.line] = op
