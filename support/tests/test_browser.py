@@ -18,6 +18,15 @@ SETTINGS = {
     "docmanager-extension/plugin": '{"autosave": false}',
 }
 ERROR = "[data-mime-type='application/vnd.jupyter.stderr']"
+CONNECTED = """async ([name, patience]) => {
+    for (const end = Date.now() + patience; Date.now() < end; ) {
+        const token = JSON.parse(document.getElementById("jupyter-config-data").textContent).token;
+        const reply = await fetch("/api/sessions", {headers: {Authorization: `token ${token}`}});
+        if ((await reply.json()).some(one => one.path === name && one.kernel.connections)) return;
+        await new Promise(done => setTimeout(done, 200));
+    }
+    throw new Error(`${name} has no kernel`);
+}"""
 
 
 @pytest.fixture
@@ -52,6 +61,8 @@ class Learner:
         indicator = self.notebook.locator(".jp-Notebook-ExecutionIndicator")
         self.expect(indicator).to_have_attribute("data-status", "idle")
         # The indicator starts as idle, but until the kernel is up, running a cell does nothing.
+        # The status bar may still be another notebook's, so first ask the server.
+        self.page.evaluate(CONNECTED, [name, PATIENCE_MS])
         self.expect(self.page.locator("#jp-main-statusbar")).to_contain_text("(ipykernel) | Idle")
 
     def opens(self, name):
