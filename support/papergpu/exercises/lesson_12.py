@@ -18,6 +18,7 @@ from .ordering import (
     gpu_work,
     host_goes_on,
     pinned_copy_of,
+    work_of,
 )
 
 
@@ -138,18 +139,14 @@ def _given_sum(machine: Any, x: Any, y: Any) -> Any:
     return total
 
 
-def _uploads_and_kernels(timeline: pg.Timeline) -> tuple[list[pg.Event], list[pg.Event]]:
-    work = gpu_work(timeline)
-    return [e for e in work if e.work == "upload"], [e for e in work if e.kind == "kernel"]
-
-
 def _summed(answer: Any, values: int) -> None:
     machine = pg.Machine("h100", devices=1)
     x, y = 5 + random_values((2, values), float)
     given, timeline = (x.copy(), y.copy()), machine.timeline
     total = answer(machine, *given)
     exhibit_run(timeline)
-    uploads, kernels = _uploads_and_kernels(timeline)
+    uploads, kernels = work_of(timeline, "upload", "kernel")
+    # Whether each upload reads `x`, and whether it reads `y`.
     carried = {tuple(map(upload.reads[0].within, given)) for upload in uploads}
     require(
         kernels and carried == {(True, False), (False, True)} and np.array_equal(given, (x, y)),
@@ -159,16 +156,12 @@ def _summed(answer: Any, values: int) -> None:
     require_type(total, pg.Buffer, "a device buffer", "Return `total`. The check downloads it.")
     host_goes_on(timeline, gpu_work(timeline))
     all_in_streams(gpu_work(timeline))
-    for shared in {upload.stream for upload in uploads} & {kernel.stream for kernel in kernels}:
-        why = (
-            "One stream would order them, but here the uploads and the kernels keep a stream each."
-        )
-        raise Wrong(why, f"There are uploads and kernels in {shared}.")
-    require(
-        len({(upload.writes[0].memory, upload.writes[0].start) for upload in uploads}) == 1,
-        "A second place would avoid the race, but here both arrays go through `inbox`.",
-        "The uploads go to different places.",
-    )
+    shared = {upload.stream for upload in uploads} & {kernel.stream for kernel in kernels}
+    advice = "One stream would order them, but here the uploads and the kernels keep a stream each."
+    require(not shared, advice, f"There are uploads and kernels in {', '.join(map(str, shared))}.")
+    places = {(upload.writes[0].memory, upload.writes[0].start) for upload in uploads}
+    advice = "A second place would avoid the race, but here both arrays go through `inbox`."
+    require(len(places) == 1, advice, "The uploads go to different places.")
     all_ordered(
         timeline,
         "Two pieces of work use one buffer, and neither waits for the other. It takes both calls: "
@@ -199,7 +192,7 @@ def _sent(answer: Any, frames: int, values: int) -> None:
     buffers = [machine.malloc(staging.nbytes, f"buffer {i}") for i in range(frames)]
     answer(machine, data.copy(), staging, list(buffers))
     exhibit_run(timeline)
-    uploads, kernels = _uploads_and_kernels(timeline)
+    uploads, kernels = work_of(timeline, "upload", "kernel")
     require(
         len(uploads) == frames <= len(kernels),
         "Give each frame one upload, and a kernel that squares it on the GPU.",
@@ -215,10 +208,9 @@ def _sent(answer: Any, frames: int, values: int) -> None:
     advice = "Upload each frame as it is. The kernel squares it on the GPU."
     squared = np.allclose(staging, data[-1] ** 2)
     require(not squared, advice, "`staging` holds the last frame's squares.")
-    if all(race.second.device is not None for race in timeline.races):  # else the host is in it
-        all_ordered(
-            timeline, "Each kernel must wait for its upload. Sharing a buffer orders nothing."
-        )
+    if all(race.second.device is not None for race in timeline.races):  # the host's come below
+        advice = "Each kernel must wait for its upload. Sharing a buffer orders nothing."
+        all_ordered(timeline, advice)
     machine.synchronize()
     holds = [
         next((i for i, squares in enumerate(data**2) if np.allclose(got, squares)), None)
@@ -247,21 +239,20 @@ def _refilled_in_time(timeline: pg.Timeline, uploads: list[pg.Event], holds: lis
 
 
 def _kernels_overlap(uploads: list[pg.Event], kernels: list[pg.Event]) -> None:
-    for frame, (previous, upload) in enumerate(pairwise(uploads), 1):
-        earlier = [kernel for kernel in kernels if kernel.number < upload.number]
+    for frame, (upload, following) in enumerate(pairwise(uploads)):
+        between = [kernel for kernel in kernels if upload.number < kernel.number < following.number]
         require(
-            len(earlier) >= frame,
+            between,
             "Launch each frame's kernel before you go on to the next frame. Otherwise the GPU has "
             "nothing to compute while the host fills `staging`.",
-            f"Frame {frame} is uploaded before frame {frame - 1}'s kernel has been submitted.",
+            f"Frame {frame + 1} is uploaded before frame {frame}'s kernel has been submitted.",
         )
-        for kernel in earlier:
-            require(
-                kernel.number < previous.number or not kernel.awaited_before(upload),
-                "The host waits for the kernel too, which never touches `staging`. Wait for the "
-                "upload alone.",
-                f"Before it submitted the next upload, the host waited for {kernel.phrase}.",
-            )
+        require(
+            not any(kernel.awaited_before(following) for kernel in between),
+            "The host waits for the kernel too, which never touches `staging`. Wait for the "
+            "upload alone.",
+            f"Before it submitted the next upload, the host waited for frame {frame}'s kernel.",
+        )
 
 
 def _turns_taken(answer: Any, shapes: list[tuple[int, int]], turns: list[int]) -> None:
@@ -286,7 +277,16 @@ def _turns_taken(answer: Any, shapes: list[tuple[int, int]], turns: list[int]) -
         f"The FFTs went to {', '.join(str(fft.stream) for fft in ffts)}.",
     )
     host_goes_on(timeline, work)
-    _one_area(timeline, plans, sum(x.nbytes for x in xs))
+    mallocs = sum(event.kind == "malloc" for event in timeline.events) - len(buffers)
+    require(
+        mallocs == 1,
+        "Allocate one area, and call `set_work_area` on both plans, or a plan takes one of its "
+        "own. An area each would be safe, but it takes more memory.",
+        f"It allocates {mallocs} times.",
+    )
+    budget = sum(x.nbytes for x in xs) + max(plan.work_bytes[0] for plan in plans)
+    advice = "The plans take turns, so the area needs only the larger of their sizes."
+    within_memory(timeline.peak_bytes[0], budget, advice)
     for access in ffts[0].writes:
         if access.memory.name == "buffer":  # the default, which would seem to mean `buffers`
             access.memory.name = "area"
@@ -298,24 +298,6 @@ def _turns_taken(answer: Any, shapes: list[tuple[int, int]], turns: list[int]) -
         right = np.allclose(machine.download(buffer, complex, x.shape), x, atol=1e-9 * abs(x).max())
         advice = "On each turn, `plans[i]` should transform `buffers[i]`."
         require(right, advice, f"`buffers[{i}]` does not hold the result.")
-
-
-def _one_area(timeline: pg.Timeline, plans: list[Any], buffer_bytes: int) -> None:
-    """Besides the two buffers, the GPU must hold just one area, of the larger plan's size."""
-    mallocs = sum(event.kind == "malloc" for event in timeline.events) - len(plans)
-    advice = (
-        "Allocate one area, and give it to both plans. An area each would be safe, but it takes "
-        "more memory."
-    )
-    if mallocs > 1 and not all(plan.areas.buffers for plan in plans):
-        advice = (
-            "A plan that has not been given an area takes one of its own. Call `set_work_area` on "
-            "both plans."
-        )
-    require(mallocs == 1, advice, f"It allocates {mallocs} times.")
-    budget = buffer_bytes + max(plan.work_bytes[0] for plan in plans)
-    advice = "The plans take turns, so the area needs only the larger of their sizes."
-    within_memory(timeline.peak_bytes[0], budget, advice)
 
 
 EXERCISES = [

@@ -1,19 +1,19 @@
 """Lesson 13: Hiding the copies."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import papergpu as pg
 from papergpu import draw
 from papergpu.exercises import (
     Exercise,
-    Wrong,
+    brief,
     exhibit,
     explained,
     plain,
@@ -24,6 +24,7 @@ from papergpu.exercises import (
 
 from .arrays import random_values
 from .ordering import (
+    all_awaited,
     all_in_streams,
     all_ordered,
     duration,
@@ -31,6 +32,7 @@ from .ordering import (
     first_awaited,
     gpu_work,
     pinned_copy_of,
+    work_of,
 )
 
 LENGTH, ROW_BYTES = 1024, 8192  # of a row of complex64 values
@@ -111,148 +113,128 @@ def row_transform(machine: Any, ffts: int = 1) -> Callable[..., None]:
     return transform
 
 
-def _blank_pair(rows: int) -> list[NDArray[Any]]:
+@cache
+def _blank_pair(rows: int) -> Any:
+    """`x` and `y` for every run that is only timed: in a browser, even zeros take memory."""
     return [np.zeros((rows, LENGTH), np.complex64) for _ in "xy"]
 
 
-# Cases that are only timed share their arrays: in a browser, even untouched zeros take memory.
-_shared_pair = cache(_blank_pair)
+def _new_job(rows: int, memory_bytes: int | None = None) -> tuple[pg.Machine, Any, Any]:
+    """The machine, `x` and `y` of one case of exercise 2 or 3."""
+    h100 = pg.load_profile("h100")
+    slowed = h100.with_values(memory_bandwidth=h100["memory_bandwidth"] / PASSES)
+    machine = pg.Machine(slowed, 1, memory_bytes, data=rows <= MOST_COMPUTED)
+    if not machine.data:
+        return machine, *_blank_pair(rows)
+    x = random_values((rows, LENGTH), np.complex64)
+    return machine, x, np.zeros_like(x)
 
 
-class _Job:
-    """One case of exercise 2 or 3: its machine and arrays, and the rules that the two share."""
+@cache
+def _solutions_work(solution: Any, rows: int, size: int) -> list[pg.Event]:
+    machine, x, y = _new_job(rows)
+    solution(machine, x, y, size, row_transform(machine))
+    return gpu_work(machine.timeline)
 
-    def __init__(self, rows: int, memory_bytes: int | None = None) -> None:
-        h100 = pg.load_profile("h100")
-        slowed = h100.with_values(memory_bandwidth=h100["memory_bandwidth"] / PASSES)
-        self.machine = pg.Machine(slowed, 1, memory_bytes, data=rows <= MOST_COMPUTED)
-        self.x, self.y = (_blank_pair if self.machine.data else _shared_pair)(rows)
-        self.submit_ffts, self.rows_transformed = row_transform(self.machine), 0
 
-    def transform(self, buffer: Any, rows: Any, stream: Any = None) -> None:
-        whole = isinstance(rows, int | np.integer)
-        empty = "A chunk is left with no rows. `np.array_split` shares them among all the chunks."
-        require(not whole or rows > 0, empty, f"`transform` was given {rows} rows.")
+OVERRUNS = {
+    re.compile("but the array has"): "A copy is longer than its slice of the array. Chunks can "
+    "differ in length, so take each one's size from its own slice: `.nbytes`.",
+    "past the end": "A chunk does not fit in its place on the GPU. Check the buffer's size in "
+    "bytes, and that no chunk has more rows than it holds. `at` counts from the start of that "
+    "buffer, and the chunks before this one can differ in length.",
+    "input too small": "`transform` runs past the end of its buffer. Give it the place that this "
+    "chunk was uploaded to, and this chunk's number of rows.",
+}
+
+
+def _run(answer: Any, machine: pg.Machine, x: Any, y: Any, size: int) -> list[pg.Event]:
+    """Run an answer to exercise 2 or 3, check all but its speed, and return its work."""
+    timeline, submit_ffts, transformed = machine.timeline, row_transform(machine), []
+    wanted = np.fft.fft(x) if machine.data else None
+
+    def transform(buffer: Any, rows: Any, stream: Any = None) -> None:
+        given = f"`transform` was given {brief(rows)} as its number of rows."
+        advice = "The second argument of `transform` is how many rows the chunk has: `len(chunk)`."
+        require(isinstance(rows, int | np.integer) and rows <= len(x), advice, given)
+        advice = "A chunk is left with no rows. `np.array_split` shares them among all the chunks."
+        require(rows > 0, advice, given)
+        submit_ffts(buffer, rows, stream)
+        transformed.append(rows)
+
+    try:
+        with explained(OVERRUNS):
+            answer(machine, x, y, size, transform)
+    finally:
+        exhibit_run(timeline, "engine")
+    work = gpu_work(timeline)
+    uploads, downloads = work_of(timeline, "upload", "download")
+    up, down = (sum(copy.nbytes for copy in way) / ROW_BYTES for way in (uploads, downloads))
+    _each_row_once(len(x), up, sum(transformed), down)
+    all_in_streams(work)
+    for upload in uploads:
+        advice = "Upload slices of `x` itself, which is pinned. A copy of one would not be."
+        pinned_copy_of(x, upload, advice)
+    for download in downloads:
+        advice = "A download overwrites `x`. Each chunk's result belongs in a slice of `y`."
+        require(not download.writes[0].within(x), advice, f"That is {download.phrase}.")
+        advice = (
+            "Download straight into a slice of `y`, with `machine.memcpy`. A new array, as from "
+            "`machine.download` or `.copy()`, is not pinned."
+        )
+        pinned_copy_of(y, download, advice)
+    if timeline.races:
+        _explain_race(timeline, x_fits=x.nbytes <= machine.devices[0].memory_bytes)
+    all_awaited(work)
+    if wanted is not None:
+        wrong = np.flatnonzero(~np.isclose(y, wanted, atol=0.01).all(axis=1))
         require(
-            whole and rows <= len(self.x),
-            "The second argument of `transform` is how many rows the chunk has: `len(chunk)`.",
-            f"`transform` was given {type(rows).__name__} {str(rows)[:20]} as its number of rows.",
+            not len(wrong),
+            _wrong_place(timeline)
+            or "There is no race, but the values are wrong. Each chunk should be uploaded, "
+            "transformed and downloaded, in that order.",
+            f"{len(wrong)} of the rows of `y` are wrong, from row {min(wrong, default=0)}.",
         )
-        if isinstance(buffer, pg.Buffer):
-            require(
-                rows * ROW_BYTES <= buffer.size,
-                "`transform` runs past the end of its buffer. Give it the place that this chunk "
-                "was uploaded to, and this chunk's number of rows.",
-                f"`transform` was given {rows} rows, and a place for {buffer.size / ROW_BYTES:g}.",
-            )
-        self.submit_ffts(buffer, rows, stream)
-        self.rows_transformed += int(rows)
+    return work
 
-    def run(self, answer: Any, size: int) -> list[pg.Event]:
-        """Run an answer, check all but its speed, and return its work."""
-        timeline = self.machine.timeline
-        if self.machine.data:
-            self.x[:] = values = random_values(self.x.shape, np.complex64)
-        try:
-            answer(self.machine, self.x, self.y, size, self.transform)
-        except pg.GpuError as error:
-            if error.kind == "past the end":
-                raise Wrong(_overrun(error), f"It raised {error}") from error
-            raise
-        finally:
-            exhibit_run(timeline, "engine")
-        work = gpu_work(timeline)
-        self._all_moved(work)
-        all_in_streams(work)
-        self._straight_copies(work)
-        self._no_race(work)
-        require(
-            all(event.waited_before is not None for event in work),
-            "`y` is not filled until the host has waited. End with `machine.synchronize()`.",
-            "Some work had only been submitted when it returned.",
+
+def _each_row_once(rows: int, up: float, transformed: int, down: float) -> None:
+    """Hold how many rows went up, were transformed and came down to the job's `rows`."""
+    detail = f"Rows uploaded: {up:g}. Transformed: {transformed}. Downloaded: {down:g}."
+    advice = "Nothing comes down, and too much goes up. `memcpy` takes its destination first."
+    require(down or up <= rows, advice, detail)
+    advice = "Each row must go up, through `transform` on the GPU, and down into `y`."
+    require(up and transformed and down, advice, detail)
+    advice = "The downloads are far too short. `memcpy` counts bytes: `.nbytes`."
+    require(8 * down > up, advice, detail)
+    advice = "Some rows are left out. The chunks need not be equal."
+    require(min(up, transformed, down) >= rows, advice, detail)
+    advice = "Some rows are handled twice. Each chunk has its own length."
+    require(max(up, transformed, down) <= rows, advice, detail)
+
+
+def _explain_race(timeline: pg.Timeline, x_fits: bool) -> None:
+    """No wait can mend a wrong offset, so look for one of those before advising a wait."""
+    first, second = timeline.races[0].first, timeline.races[0].second
+    mistake = _wrong_place(timeline)
+    if not mistake and second.work == "upload" and x_fits:
+        mistake = (
+            "Two chunks use the same bytes of the GPU. There is room to give each a place of its "
+            "own: its offset is the bytes of all the chunks before it."
         )
-        if self.machine.data:
-            wrong = np.flatnonzero(~np.isclose(self.y, np.fft.fft(values), atol=0.01).all(axis=1))
-            require(
-                not len(wrong),
-                _wrong_place(work)
-                or "There is no race, but the values are wrong. Each chunk should be "
-                "uploaded, transformed and downloaded, in that order.",
-                f"{len(wrong)} of the rows of `y` are wrong, from row {min(wrong, default=0)}.",
-            )
-        return work
-
-    def _all_moved(self, work: list[pg.Event]) -> None:
-        up, down = (sum(e.nbytes for e in work if e.work == way) for way in ("upload", "download"))
-        done = up / ROW_BYTES, self.rows_transformed, down / ROW_BYTES
-        detail = "Rows uploaded: {:g}. Transformed: {:g}. Downloaded: {:g}.".format(*done)
-        advice = "Nothing comes down, and too much goes up. `memcpy` takes its destination first."
-        require(down or up <= self.x.nbytes, advice, detail)
-        advice = "Each row must go up, through `transform` on the GPU, and down into `y`."
-        require(all(done), advice, detail)
-        advice = "The downloads are far too short. `memcpy` counts bytes: `.nbytes`."
-        require(8 * down > up, advice, detail)
-        advice = "Some rows are left out. The chunks need not be equal."
-        require(min(done) >= len(self.x), advice, detail)
-        advice = "Some rows are handled twice. Each chunk has its own length."
-        require(max(done) <= len(self.x), advice, detail)
-
-    def _no_race(self, work: list[pg.Event]) -> None:
-        """No wait can mend a wrong offset, so look for one of those before advising a wait."""
-        timeline = self.machine.timeline
-        if not timeline.races:
-            return
-        first, second = timeline.races[0].first, timeline.races[0].second
-        detail = f"There is a race between {first.phrase} and {second.phrase}."
-        if mistake := _wrong_place(work):
-            raise Wrong(mistake, detail)
-        advice = "A chunk's three steps need an order: one stream for all three, or events between."
-        if second.work == "upload":
-            require(
-                self.machine.devices[0].memory_bytes < self.x.nbytes,
-                "Two chunks use the same bytes of the GPU. There is room to give each a place of "
-                "its own: its offset is the bytes of all the chunks before it.",
-                detail,
-            )
-            advice = (
-                "An upload goes to bytes that an earlier chunk may still be using. Use the two "
-                "buffers in turn, and make the upload wait for that chunk's download."
-            )
-        all_ordered(timeline, advice)
-
-    def _straight_copies(self, work: list[pg.Event]) -> None:
-        for event in work:
-            if event.work == "upload":
-                advice = "Upload slices of `x` itself, which is pinned. A copy of one would not be."
-                pinned_copy_of(self.x, event, advice)
-            elif event.work == "download":
-                advice = "A download overwrites `x`. Each chunk's result belongs in a slice of `y`."
-                require(not event.writes[0].within(self.x), advice, f"That is {event.phrase}.")
-                advice = (
-                    "Download straight into a slice of `y`, with `machine.memcpy`. A new array, "
-                    "as from `machine.download` or `.copy()`, is not pinned."
-                )
-                pinned_copy_of(self.y, event, advice)
-
-
-def _overrun(error: pg.GpuError) -> str:
-    """The diagnosis of a copy, or an offset, that goes past the end of an array or a buffer."""
-    sides = getattr(error, "src", None), getattr(error, "dst", None)
-    if any(isinstance(side, np.ndarray) and side.nbytes < error.copy.width for side in sides):
-        return (
-            "A copy is longer than its slice of the array. Chunks can differ in length, so take "
-            "each one's size from its own slice: `.nbytes`."
+    require(not mistake, mistake, f"There is a race between {first.phrase} and {second.phrase}.")
+    advice = "A chunk's three steps need an order: one stream for all three, or events between."
+    if second.work == "upload":
+        advice = (
+            "An upload goes to bytes that an earlier chunk may still be using. Use the two "
+            "buffers in turn, and make the upload wait for that chunk's download."
         )
-    return (
-        "A chunk does not fit in its place on the GPU. Check the buffer's size in bytes, and that "
-        "no chunk has more rows than it holds. `at` counts from the start of that buffer, and the "
-        "chunks before this one can differ in length."
-    )
+    all_ordered(timeline, advice)
 
 
-def _wrong_place(work: list[pg.Event]) -> str:
+def _wrong_place(timeline: pg.Timeline) -> str:
     """The diagnosis if a chunk's three steps disagree on where it is, or else ""."""
-    ups, ffts, downs = ([e for e in work if e.work == w] for w in ("upload", "FFT", "download"))
+    ups, ffts, downs = work_of(timeline, "upload", "FFT", "download")
     if any(a.writes[0].overlaps(b.writes[0]) for a, b in combinations(downs, 2)):
         return "Two chunks use the same rows on the host. Give each its own slice."
     # Each chunk's offset in the host's array, and its place on the GPU.
@@ -268,13 +250,6 @@ def _wrong_place(work: list[pg.Event]) -> str:
             "in length, so each starts after the bytes of all those before it."
         )
     return ""
-
-
-@cache
-def _solutions_work(solution: Any, rows: int, size: int) -> list[pg.Event]:
-    job = _Job(rows)
-    solution(job.machine, job.x, job.y, size, job.transform)
-    return gpu_work(job.machine.timeline)
 
 
 def _in_time(work: list[pg.Event], budget: float, streams_needed: int) -> None:
@@ -302,24 +277,23 @@ def _in_time(work: list[pg.Event], budget: float, streams_needed: int) -> None:
 
 
 def _pipelined(answer: Any, rows: int, chunks: int) -> None:
-    job = _Job(rows)
-    work = job.run(answer, chunks)
+    work = _run(answer, *_new_job(rows), chunks)
     sizes = [event.nbytes // ROW_BYTES for event in work if event.work == "upload"]
     require(
         len(sizes) == chunks,
         "Make exactly `chunks` uploads. `np.array_split` shares out the rows that are left over.",
         f"Its uploads have these numbers of rows: {str(sizes[:12])[1:-1]}.",
     )
-    if not job.machine.data:
+    if rows > MOST_COMPUTED:
         _in_time(work, 1.1 * duration(_solutions_work(pipeline, rows, chunks)), streams_needed=3)
 
 
 def _in_two_buffers(answer: Any, rows_in_all: int, rows: int) -> None:
-    job = _Job(rows_in_all, memory_bytes=2 * rows * ROW_BYTES)
+    job = _new_job(rows_in_all, memory_bytes=2 * rows * ROW_BYTES)
     no_room = "There is room for just two buffers. Allocate them before the loop."
     with explained({"hipErrorOutOfMemory": no_room}):
-        work = job.run(answer, rows)
-    if not job.machine.data:
+        work = _run(answer, *job, rows)
+    if rows_in_all > MOST_COMPUTED:
         in_turn = sum(event.seconds for event in _solutions_work(two_buffers, rows_in_all, rows))
         _in_time(work, 0.65 * in_turn, streams_needed=2)
 
@@ -350,7 +324,7 @@ def _chosen(answer: Any, mib: int, ffts: int, room_mib: int) -> None:
     advice = "Return the number of chunks: a whole number, not a time or a size."
     require_type(chunks, int, "a whole number", advice)
     best, fewest = best_chunks(nbytes, ffts, room), math.ceil(3 * nbytes / room)
-    slip = ""
+    slip = ""  # for a position among the counts from 1, or among those from `fewest`
     if chunks in (best - 1, best - fewest, best - fewest + 1):
         slip = " If you used `argmin` or `index`, that gives a position, not the count there."
     advice = f"Return a number of chunks from 1 to {MOST_CHUNKS}. `nbytes` and `room` are in bytes."
@@ -360,9 +334,10 @@ def _chosen(answer: Any, mib: int, ffts: int, room_mib: int) -> None:
     peak = machine.timeline.peak_bytes[0]
     exhibit(f"With chunks = {chunks}, the three buffers take {pg.format_bytes(peak)}.")
     advice = "The chunks are too large: three of them must fit in `room`."
-    advice += " Round their number up." * (chunks == fewest - 1) + slip
+    if chunks == fewest - 1:
+        advice += " Round their number up."
     detail = f"There is room for {pg.format_bytes(room)}, and they need {peak - room:,} bytes more."
-    require(peak <= room, advice, detail)
+    require(peak <= room, advice + slip, detail)
     advice = (
         "Too many chunks. Each pays its latencies again, and costs the host the same calls."
         if chunks > best

@@ -15,6 +15,11 @@ def gpu_work(timeline: pg.Timeline) -> list[pg.Event]:
     return [event for event in timeline.events if event.device is not None]
 
 
+def work_of(timeline: pg.Timeline, *kinds: str) -> list[list[pg.Event]]:
+    """A list of events for each of these kinds of work, such as "upload", "FFT" or "kernel"."""
+    return [[event for event in timeline.events if event.work == kind] for kind in kinds]
+
+
 def duration(work: Sequence[pg.Event]) -> float:
     """The seconds from the first start to the last end."""
     return max(event.end for event in work) - min(event.start for event in work)
@@ -74,11 +79,19 @@ def host_goes_on(timeline: pg.Timeline, work: Sequence[pg.Event]) -> None:
         raise Wrong(why, f"The host waited for {awaited.phrase}.")
 
 
+def all_awaited(work: Sequence[pg.Event]) -> None:
+    """Fail the answer if it returned before the host had waited for all of this work."""
+    advice = "The work is not over until the host has waited. End with `machine.synchronize()`."
+    ended = all(event.waited_before is not None for event in work)
+    require(ended, advice, "It returns while work may still be running.")
+
+
 def all_ordered(timeline: pg.Timeline, advice: str) -> None:
     """Fail the answer if it has a race. If a wait was misplaced say how, or else give `advice`."""
-    for race in timeline.races[:1]:
-        advice = _misplaced_wait(timeline, race.first, race.second) or advice
-        without_races(timeline, advice, f"{race.first.name} and {race.second.name}: {advice}")
+    if timeline.races:
+        first, second = timeline.races[0].first, timeline.races[0].second
+        advice = _misplaced_wait(timeline, first, second) or advice
+        without_races(timeline, advice, f"{first.name} and {second.name}: {advice}")
 
 
 def _misplaced_wait(timeline: pg.Timeline, first: pg.Event, second: pg.Event) -> str:
@@ -94,11 +107,9 @@ def _misplaced_wait(timeline: pg.Timeline, first: pg.Event, second: pg.Event) ->
             if record.number < first.number:
                 return "An event is recorded too early. It marks only the work submitted before it."
             return "A wait comes too late. It holds back only what its stream is given afterwards."
-        # A wait that holds back some other work was meant for that work.
-        held = [e for e in work if e.stream == wait.stream and wait.number < e.number]
-        if not first.number < wait.number < second.number or any(
-            event.number < second.number for event in held
-        ):
+        # A wait whose stream gets other work before `second` was meant for that work.
+        busy = {event.stream for event in work if wait.number < event.number < second.number}
+        if not first.number < wait.number < second.number or wait.stream in busy:
             continue
         if (wait.stream, record.stream) == (first.stream, second.stream):
             return "A wait is the wrong way round. Write `later.wait_event(earlier.record())`."
