@@ -104,6 +104,14 @@ CAUSES = {
 }
 
 
+def error_text(error: BaseException) -> str:
+    """The error as a traceback's last line has it. A GpuError starts with its status instead."""
+    message = str(error)[:MOST_CHARACTERS]
+    if isinstance(error, GpuError):
+        return message
+    return f"{type(error).__name__}: {message}".removesuffix(": ")
+
+
 def diagnose_error(error: BaseException) -> str:
     """The mistake that this error shows, or "" if we cannot tell."""
     if isinstance(error, UseAfterFree):
@@ -114,7 +122,7 @@ def diagnose_error(error: BaseException) -> str:
         return GPU_CAUSES.get(error.kind) or GPU_CAUSES.get(error.status, error.message)
     if isinstance(error, NameError) and error.name in MODULES:
         return f"`{error.name}` is not imported. Put `{MODULES[error.name]}` above your answer."
-    said = f"{type(error).__name__}: {error}"[:MOST_CHARACTERS]
+    said = error_text(error)
     if "ellipsis" in said.lower() and not isinstance(error, IndexError):  # Python's name for `...`
         return "A `...` is still there, where a value is needed."
     if _is_refusal(error):

@@ -16,7 +16,7 @@ import numpy as np
 from papergpu.simulator.errors import GpuError
 from papergpu.simulator.gpu.timeline import Timeline
 
-from .errors import MOST_CHARACTERS, diagnose_error
+from .errors import diagnose_error, error_text
 from .limits import Stopped, is_learners, print_limit, time_limit
 from .values import plain, same
 
@@ -129,16 +129,14 @@ def _failure(error: BaseException) -> Failure:
         )
         detail = "It was stopped, after running far longer than the solution does."
         return Failure(NEVER_ENDS, detail, advice, _learners_line(error))
-    fault, said = type(error).__name__, str(error)[:MOST_CHARACTERS]
+    fault = type(error).__name__
     if isinstance(error, GpuError):
         fault += f" {error.status} {error.kind}"
-    else:
-        if isinstance(
-            error, TypeError | ValueError | AttributeError
-        ):  # tell these apart by their first words
-            fault += " ".join(["", *re.findall(r"(?<!\S)[A-Za-z]+(?!\S)", said)[:3]])
-        said = f"{type(error).__name__}: {said}".removesuffix(": ")
-    return Failure(fault, f"It raised {said}", diagnose_error(error), _learners_line(error))
+    elif isinstance(error, TypeError | ValueError | AttributeError):
+        # Many different mistakes raise these, so tell them apart by their first three words.
+        fault += " ".join(["", *re.findall(r"(?<!\S)[A-Za-z]+(?!\S)", error_text(error))[:3]])
+    detail = f"It raised {error_text(error)}"
+    return Failure(fault, detail, diagnose_error(error), _learners_line(error))
 
 
 def _learners_line(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from papergpu.simulator.gpu.timeline import Timeline
 from papergpu.simulator.units import format_bytes, format_time, plural
 
+from .errors import error_text
 from .outcomes import Wrong
 from .values import kind_of
 
@@ -106,7 +107,7 @@ def explained(diagnoses: Mapping[Any, str]) -> Iterator[None]:
     except Exception as error:
         for key, diagnosis in diagnoses.items():
             if _fits(key, error):
-                raise Wrong(diagnosis, f"It raised {error}", diagnosis) from error
+                raise Wrong(diagnosis, f"It raised {error_text(error)}", diagnosis) from error
         raise
 
 

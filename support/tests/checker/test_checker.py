@@ -185,6 +185,7 @@ def test_an_exercise_explains_an_error_by_its_kind_its_status_or_a_pattern():
     assert task.check(lambda m: m.malloc(pg.GiB**2)).message == "Status."
     assert task.check(lambda m: len(3)).message == "Pattern."
     assert task.check(lambda m: [][0]).message == "Class."
+    assert task.check(lambda m: {}["key"]).detail.startswith("It raised KeyError: 'key'")
     assert task.check(lambda m: 1 / 0).message.startswith("It divides by zero.")
 
 
