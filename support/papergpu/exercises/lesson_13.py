@@ -114,9 +114,9 @@ def row_transform(machine: Any, ffts: int = 1) -> Callable[..., None]:
 
 
 @cache
-def _blank_pair(rows: int) -> Any:
+def _blank_pair(rows: int) -> tuple[Any, Any]:
     """`x` and `y` for every run that is only timed: in a browser, even zeros take memory."""
-    return [np.zeros((rows, LENGTH), np.complex64) for _ in "xy"]
+    return np.zeros((rows, LENGTH), np.complex64), np.zeros((rows, LENGTH), np.complex64)
 
 
 def _new_job(rows: int, memory_bytes: int | None = None) -> tuple[pg.Machine, Any, Any]:
@@ -124,10 +124,10 @@ def _new_job(rows: int, memory_bytes: int | None = None) -> tuple[pg.Machine, An
     h100 = pg.load_profile("h100")
     slowed = h100.with_values(memory_bandwidth=h100["memory_bandwidth"] / PASSES)
     machine = pg.Machine(slowed, 1, memory_bytes, data=rows <= MOST_COMPUTED)
-    if not machine.data:
-        return machine, *_blank_pair(rows)
-    x = random_values((rows, LENGTH), np.complex64)
-    return machine, x, np.zeros_like(x)
+    if machine.data:
+        x = random_values((rows, LENGTH), np.complex64)
+        return machine, x, np.zeros_like(x)
+    return machine, *_blank_pair(rows)
 
 
 @cache

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+import papergpu as pg
+from papergpu import draw
 from papergpu.exercises import Exercise, Wrong, exhibit
 
-from . import figures, pieces, pipelines, scanner, sonar
-from .fusing import FUSED
+from . import pieces, pipelines, scanner, sonar
 from .scorecard import Scorecard
 from .suspects import DIAGNOSIS
 
-PIECES = [pieces.BRICK_WEIGHTS, pieces.UPLOAD, pieces.SPECTRUM_GRID, FUSED, pieces.GIVE_WORK_AREAS]
 # What to say of each failing line, when the timeline shows no particular cause.
 WHERE_TO_LOOK = {
     "picture": "Does each buffer get its own slab, and each brick its own weights, once?",
@@ -25,12 +25,31 @@ WHERE_TO_LOOK = {
 }
 
 
+def _figure(height: float) -> Any:
+    import matplotlib.pyplot as plt  # here, as judging an answer needs none
+
+    return plt.figure(figsize=(8, height), layout="constrained")
+
+
+def _draw_scan(card: Scorecard) -> str:
+    """A pipeline's output beside NumPy's, above the timeline of what follows its upload."""
+    figure = _figure(4.7)
+    above, below = figure.subfigures(2, height_ratios=[2, 3], squeeze=False)[:, 0]
+    scanner.draw_slices(card.output, *above.subplots(1, 2))
+    start = min(event.start for event in card.timeline.events if event.lane == "compute")
+    draw.timeline(
+        card.timeline, "Your pipeline, from its first kernel on", since=start, ax=below.subplots()
+    )
+    return "A slice of your pipeline's output beside NumPy's smooth ball, and then its timeline."
+
+
 def _denoised(answer: Any) -> None:
     card = scanner.score(answer)
-    exhibit(str(card), partial(figures.one_scan, card))
+    exhibit(str(card), partial(_draw_scan, card))
     if card.failed:  # the label is the whole card, so any progress differs from the given code
         advice = _why_it_fails(card)
-        if waiting := [f"`{piece.name}`" for piece in PIECES if piece.status != "passed"]:
+        used = [piece for piece in pieces.EXERCISES if piece is not pieces.GATHERS]
+        if waiting := [f"`{piece.name}`" for piece in used if piece.status != "passed"]:
             advice += f" These have yet to pass their own checks: {', '.join(waiting)}."
         raise Wrong(str(card), str(card), advice)
 
@@ -38,28 +57,36 @@ def _denoised(answer: Any) -> None:
 def _why_it_fails(card: Scorecard) -> str:
     """Explain the first failing line, naming only a cause that the timeline shows."""
     line, events = card.failed[0], card.timeline.events
-    work = scanner.stages(card.timeline)[line]
-    during = events[events.index(work[0]) : events.index(work[-1])] if work else []
-    allocates = any(event.kind in ("malloc", "free") for event in during)
     gpus_with_ffts = {event.device for event in events if event.kind == "transform"}
     if line in ("transforms", "memory") and len(gpus_with_ffts) == 1:
         return "One GPU runs every FFT, so the plans still gather. Cut the spectrum another way."
-    if line == "transforms" and allocates:
-        return "It allocates between the transforms, as a plan with no work areas does."
+    work = scanner.stages(card.timeline)[line]
     if slow_copy := pieces.row_by_row(work):
         return slow_copy
-    if line == "upload" and allocates:
+    during = events[events.index(work[0]) : events.index(work[-1])] if work else []
+    if line != "extra kernels" and any(event.kind in ("malloc", "free") for event in during):
         return (
-            "The four uploads must run side by side, but the host stops for every `malloc` and "
-            "`free`. A flat copy needs no extra buffer."
+            f"It allocates during the {line}, and the host stops for every `malloc` and `free`. A "
+            "flat copy needs no extra buffer, and a plan that has work areas allocates nothing."
         )
     return WHERE_TO_LOOK[line]
+
+
+def _draw_pings(card: Scorecard) -> str:
+    """The sonar's whole timeline, above that of its last upload and what follows."""
+    figure = _figure(4.2)
+    above, below = figure.subplots(2, height_ratios=[3, 2])
+    start = max(event.start for event in card.timeline.events if event.direction == "h2d")
+    draw.timeline(card.timeline, "The whole job", ax=above)
+    draw.timeline(card.timeline, "From the last upload on", since=start, ax=below)
+    total = pg.format_time(card.timeline.seconds)
+    return f"The timeline of the whole job, {total} in all, and a close view of its last ping."
 
 
 def _echoes_found(answer: Any) -> None:
     card = sonar.score(answer)
     report = f"{card}\n\n{card.summary()}"
-    exhibit(report, partial(figures.four_pings, card))
+    exhibit(report, partial(_draw_pings, card))
     if card.failed:
         raise Wrong(str(card), report, _what_next(card))
 
@@ -83,7 +110,7 @@ def _what_next(card: Scorecard) -> str:
 
 
 def _why_not_the_echoes(card: Scorecard) -> str:
-    output, (recordings, chirps, wanted) = card.output, sonar.job()
+    output, (recordings, _, wanted) = card.output, sonar.job()
     if not output.any():
         return "The echoes are all zeros. In a store, the wave is `value`: `buffer` lacks it yet."
     right = np.abs(output - wanted) <= sonar.WORST_ERROR
@@ -92,14 +119,11 @@ def _why_not_the_echoes(card: Scorecard) -> str:
             "Only the last samples are wrong. The FFTs are too short, so the end of a recording "
             "wraps round to its start."
         )
-    for ping in np.flatnonzero(right.all(axis=(1, 2))):
-        if np.allclose(output, sonar.matched(recordings, chirps[[ping]]), atol=sonar.WORST_ERROR):
-            return (
-                f"Every ping is matched with `chirps[{ping}]`, but each has its own chirp. Give "
-                "each its own pattern: for a callback, in that ping's `store_data`."
-            )
-    if right.all(axis=(1, 2)).any():
-        return "Some pings are right and others wrong. Does each get the pattern of its own chirp?"
+    if right_pings := np.flatnonzero(right.all(axis=(1, 2))).tolist():
+        return (
+            f"Only these pings are right: {right_pings}. Each has its own chirp, so give each its "
+            "own pattern: for a callback, in that ping's `store_data`."
+        )
     factor = np.vdot(wanted, output) / np.vdot(wanted, wanted)
     if np.allclose(output / factor, wanted, atol=sonar.WORST_ERROR):
         return (
@@ -116,12 +140,7 @@ def _why_not_the_echoes(card: Scorecard) -> str:
 
 EXERCISES = [
     DIAGNOSIS,
-    pieces.BRICK_WEIGHTS,
-    pieces.UPLOAD,
-    pieces.GATHERS,
-    pieces.SPECTRUM_GRID,
-    FUSED,
-    pieces.GIVE_WORK_AREAS,
+    *pieces.EXERCISES,
     Exercise(
         answer=pipelines.denoise,
         given=pipelines.inherited,

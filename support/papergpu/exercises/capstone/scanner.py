@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 import papergpu as pg
+from papergpu import draw
 from papergpu.exercises import require
 
 from ..ordering import duration as span  # the lesson calls it scanner.span
-from .scorecard import Scorecard, error_line, memory_line, time_line
+from .scorecard import Scorecard, budget_line, error_line, whole_job_done
 
 SHAPE, SPECTRUM = (128, 128, 253), (128, 128, 127)
 STAGE_BUDGET = 200e-6  # seconds
@@ -50,6 +51,12 @@ def filtered(volume: Any, weights: Any) -> Any:
     return np.fft.irfftn(waves, volume.shape, (0, 1, 2))
 
 
+def draw_slices(output: Any, left: Any, right: Any) -> None:
+    """Draw the middle slice of `output`, and that of NumPy's answer, on two axes."""
+    draw.image(output[:, 64], "yours", (0, 255), ax=left)
+    draw.image(job()[2][:, 64], "NumPy's", (0, 255), ax=right)
+
+
 def score(denoise: Any) -> Scorecard:
     """Run `denoise(machine, volume, weights)` on the scan, and hold it to the budgets."""
     gc.collect()  # the previous run's machine holds 100 MB, in a cycle of references
@@ -57,28 +64,22 @@ def score(denoise: Any) -> Scorecard:
     with warnings.catch_warnings():  # wrong weights cause this one, and the scorecard shows them
         warnings.filterwarnings("ignore", "This is not the spectrum")
         output = denoise(machine, volume.copy(), weights.copy())
-    work = stages(machine.timeline)
-    ffts = [event for event in work["transforms"] if event.kind == "transform"]
-    # Skipping a stage would meet its budget. Each must handle so many bytes for each value.
-    least = {"uploads": (work["upload"], 1), "FFTs": (ffts, 8), "downloads": (work["download"], 4)}
-    for name, (events, each) in least.items():
-        size = sum(event.nbytes for event in events)
-        rule = "The whole scan must go up, through both transforms, and come down."
-        require(
-            size >= each * volume.size, rule, f"Its {name} come to only {pg.format_bytes(size)}."
-        )
+    timeline, work = machine.timeline, stages(machine.timeline)
+    least = {"upload": volume.size, "FFT": 8 * volume.size, "download": 4 * volume.size}
+    rule = "The whole scan must go up, through both transforms, and come down."
+    whole_job_done(timeline, least, rule)
     rule = f"It should return the filtered scan, of shape {SHAPE}."
     require(np.shape(output) == SHAPE, rule, f"What it returned has the shape {np.shape(output)}.")
     require(machine.router is pg.before_fix, "You cannot change the machine.")
     lines = {
         "picture": error_line(np.abs(output - expected).max(), WORST_ERROR, " grey levels"),
-        "upload": time_line(span(work["upload"]), STAGE_BUDGET),
-        "transforms": time_line(span(work["transforms"]), STAGE_BUDGET),
-        "extra kernels": (not work["extra kernels"], f"{len(work['extra kernels'])} (budget 0)"),
-        "download": time_line(span(work["download"]), STAGE_BUDGET),
-        "memory": memory_line(machine.timeline, MEMORY_BUDGET),
+        "upload": budget_line(span(work["upload"]), STAGE_BUDGET),
+        "transforms": budget_line(span(work["transforms"]), STAGE_BUDGET),
+        "extra kernels": budget_line(len(work["extra kernels"]), 0, str),
+        "download": budget_line(span(work["download"]), STAGE_BUDGET),
+        "memory": budget_line(max(timeline.peak_bytes), MEMORY_BUDGET, pg.format_bytes),
     }
-    return Scorecard(lines, output, deepcopy(machine.timeline))  # a copy holds on to no buffers
+    return Scorecard(lines, output, deepcopy(timeline))  # a copy holds on to no buffers
 
 
 def stages(timeline: pg.Timeline) -> dict[str, list[pg.Event]]:

@@ -1,31 +1,35 @@
 """One run of a whole pipeline: the budgets that it met or missed, and a profiler's summary."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import papergpu as pg
 from papergpu import format_bytes, format_time
+from papergpu.exercises import require
 
 Line = tuple[bool, str]  # of a scorecard: whether the budget is met, and the figures
 
 
-def time_line(seconds: float, budget: float) -> Line:
-    """A simulated time against its budget, both in seconds."""
-    return seconds <= budget, f"{format_time(seconds)} (budget {format_time(budget)})"
+def whole_job_done(timeline: pg.Timeline, least_bytes: dict[str, int], rule: str) -> None:
+    """Skipping a stage would meet its budget, so fail a run if a kind of work has too few bytes."""
+    for kind, least in least_bytes.items():
+        size = sum(event.nbytes for event in timeline.events if event.work == kind)
+        require(size >= least, rule, f"Its {kind}s come to only {format_bytes(size)}.")
 
 
-def memory_line(timeline: pg.Timeline, budget: int) -> Line:
-    """The peak of the fullest GPU against a budget in bytes."""
-    peak = max(timeline.peak_bytes)
-    return peak <= budget, f"{format_bytes(peak)} (budget {format_bytes(budget)})"
+def budget_line(used: float, budget: float, as_text: Callable[[Any], str] = format_time) -> Line:
+    """A figure against its budget. By default, both are in seconds."""
+    return used <= budget, f"{as_text(used)} (budget {as_text(budget)})"
 
 
 def error_line(error: float, budget: float, unit: str = "") -> Line:
     """The largest difference from NumPy's answer against what is allowed."""
     if error <= budget:
         return True, "matches NumPy's"
-    return False, f"off by up to {float(f'{error:.2g}'):g}{unit} (budget {budget:g})"
+    rounded = float(f"{error:.2g}")
+    return False, f"off by up to {rounded:g}{unit} (budget {budget:g})"
 
 
 def holdings(timeline: pg.Timeline, gpu: int) -> str:
@@ -52,8 +56,9 @@ def holdings(timeline: pg.Timeline, gpu: int) -> str:
             elif (name, -change) in held:
                 held.remove((name, -change))
     counts = Counter(f"{name} {format_bytes(size)}" for name, size in held)
-    parts = [f"{count} × " * (count > 1) + buffer for buffer, count in counts.items()]
-    return f"GPU {gpu} holds at its peak: {', '.join(parts[:8])}{', ...' * (len(parts) > 8)}"
+    parts = [f"{count} × {buffer}" if count > 1 else buffer for buffer, count in counts.items()]
+    shown = [*parts[:8], "..."] if len(parts) > 8 else parts
+    return f"GPU {gpu} holds at its peak: {', '.join(shown)}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,7 +9,8 @@ import numpy as np
 import papergpu as pg
 from papergpu.exercises import require
 
-from .scorecard import Scorecard, error_line, memory_line, time_line
+from ..ordering import gpu_work, work_of
+from .scorecard import Scorecard, budget_line, error_line, whole_job_done
 
 PINGS, CHANNELS, SAMPLES, CHIRP = 4, 64, 4500, 150
 WORST_ERROR = 0.01  # an echo's height is about CHIRP
@@ -26,16 +27,11 @@ def job() -> tuple[Any, Any, Any]:
     for ping, channel in np.ndindex(PINGS, CHANNELS):  # a sloping seabed, with a mound on it
         delay = int(3800 - 12 * channel - 1500 * np.exp(-(((channel - 28 - ping) / 7) ** 2)))
         recordings[ping, channel, delay : delay + CHIRP] += chirps[ping]
-    arrays = recordings, chirps, matched(recordings, chirps)
+    waves = np.fft.fft(recordings, 4800) * np.fft.fft(chirps, 4800).conj()[:, None]
+    arrays = recordings, chirps, np.fft.ifft(waves)[..., :SAMPLES]
     for array in arrays:
         array.flags.writeable = False
     return arrays
-
-
-def matched(recordings: Any, chirps: Any) -> Any:
-    """The job, done by NumPy."""
-    waves = np.fft.fft(recordings, 4800) * np.fft.fft(chirps, 4800).conj()[:, None]
-    return np.fft.ifft(waves)[..., :SAMPLES]
 
 
 def matcher(pattern: Any) -> Any:
@@ -88,28 +84,22 @@ def score(answer: Any) -> Scorecard:
     """Run `answer(machine, recordings, chirps)` on one H100, and hold it to the budgets."""
     machine, (recordings, chirps, expected) = pg.Machine("h100", devices=1), job()
     output = np.asarray(answer(machine, recordings.copy(), chirps.copy()))
-    events = machine.timeline.events
-    up, down = ([e for e in events if e.direction == way] for way in ("h2d", "d2h"))
-    work = [event for event in events if event.lane == "compute" or event.direction == "d2d"]
-    ffts = [event for event in work if event.kind == "transform"]
-    sizes = [recordings.nbytes, *(sum(e.nbytes for e in stage) for stage in (up, ffts, down))]
-    whole, sent, done, fetched = sizes
-    require(
-        min(sent, done / 2, fetched) >= whole and fetched < 2 * whole,
-        "Every recording must go up, through both FFTs on the GPU, and come down once, padded to "
-        "less than twice its length.",
-        "The recordings are {}. It uploads {}, transforms {} and downloads {}.".format(
-            *map(pg.format_bytes, sizes)
-        ),
-    )
+    timeline, whole = machine.timeline, recordings.nbytes
+    rule = "Every recording must go up, through both FFTs on the GPU, and come down."
+    whole_job_done(timeline, {"upload": whole, "FFT": 2 * whole, "download": whole}, rule)
+    up, down = work_of(timeline, "upload", "download")
+    work = [event for event in gpu_work(timeline) if event.work not in ("upload", "download")]
+    fetched = sum(event.nbytes for event in down) / whole
+    rule = "Every recording must come down once, padded to less than twice its length."
+    require(fetched < 2, rule, f"It downloads {fetched:.2f} times the recordings' bytes.")
     rule = f"It should return an array of the recordings' shape, {expected.shape}, with no padding."
     require(output.shape == expected.shape, rule, f"What it returned has the shape {output.shape}.")
     lines = {
         "echoes": error_line(np.abs(output - expected).max(), WORST_ERROR),
-        "upload": time_line(sum(event.seconds for event in up), 400e-6),
-        "GPU work": time_line(sum(event.seconds for event in work), 75e-6),
-        "download": time_line(sum(event.seconds for event in down), 400e-6),
-        "memory": memory_line(machine.timeline, 32 * pg.MiB),
-        "whole job": time_line(machine.timeline.seconds, 0.7),
+        "upload": budget_line(sum(event.seconds for event in up), 400e-6),
+        "GPU work": budget_line(sum(event.seconds for event in work), 75e-6),
+        "download": budget_line(sum(event.seconds for event in down), 400e-6),
+        "memory": budget_line(max(timeline.peak_bytes), 32 * pg.MiB, pg.format_bytes),
+        "whole job": budget_line(timeline.seconds, 0.7),
     }
-    return Scorecard(lines, output, deepcopy(machine.timeline))  # a copy holds on to no buffers
+    return Scorecard(lines, output, deepcopy(timeline))  # a copy holds on to no buffers

@@ -45,16 +45,15 @@ LOOK = {
     "buffers are never in use at the same time?",
 }
 SUSPECTS = sorted({*CLEARED, "offsets", "pitch", "fallback", "unfused", "unshared"})
+HOW = 'Replace each `...` with a suspect\'s name in quotes, such as "leak". Put two in a list.'
 
 
-def _named(line: str, given: Any) -> set[str]:
+def _named(given: Any) -> set[str]:
     """The suspects that an answer names for one line."""
-    how = 'Replace each `...` with a suspect\'s name in quotes, such as "leak". Put two in a list.'
-    names = list(given) if isinstance(given, list | tuple | set) else [given]
-    require(... not in names, line, f'"{line}" is not filled in.', how)
+    names = given if isinstance(given, list | tuple | set) else [given]
     for name in names:
         known = isinstance(name, str) and name.strip().lower() in SUSPECTS
-        require(known, how, f"{name!r} is not one of: {', '.join(SUSPECTS)}.")
+        require(known, HOW, f"{name!r} is not one of: {', '.join(SUSPECTS)}.")
     return {name.strip().lower() for name in names}
 
 
@@ -62,12 +61,11 @@ def _diagnosed(answer: Any) -> None:
     rule = "Keep the dictionary's five keys, one for each line that fails."
     has_keys = isinstance(answer, dict) and set(answer) == set(CAUSES)
     require(has_keys, rule, f"The keys should be: {', '.join(CAUSES)}.")
-    require(
-        any(given is not ... for given in answer.values()), "Replace each `...` with a suspect."
-    )
-    named = {line: _named(line, answer[line]) for line in CAUSES}
+    blank = [line for line in CAUSES if answer[line] is ...]
+    require(not blank, f"These lines are not filled in: {', '.join(blank)}. {HOW}")
+    named = {line: _named(answer[line]) for line in CAUSES}
     for line, names in named.items():  # one line at a time, or trying every name would be quick
-        causes = _named(line, CAUSES[line])
+        causes = _named(CAUSES[line])
         if wrong := sorted(names - causes):
             verdict = f"`{wrong[0]}` is not a main cause of the {line} line."
             evidence = CLEARED_OF.get((line, wrong[0]), CLEARED.get(wrong[0], ""))
