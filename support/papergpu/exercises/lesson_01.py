@@ -20,20 +20,15 @@ def _diagnose_sizes(got: Any, wanted: list[int], rows: int, parts: int) -> str:
         return f"Give one size for each of the {parts} GPUs."
     if any(size % 1 for size in got):
         return "A GPU gets whole rows. `//` divides and rounds down, and `%` gives what is left."
-    if sum(got) > rows:
-        return f"That hands out {sum(got)} rows of {rows}. Only `rows % parts` GPUs get an extra."
-    if sum(got) < rows:
-        return "The sizes do not add up: rows left over were dropped."
+    if sum(got) != rows:
+        return f"That hands out {sum(got)} rows of {rows}. Give `rows % parts` GPUs an extra row."
     if sorted(got) == sorted(wanted):
         return "The extra rows should go to the first parts."
-    if got[-1] > wanted[0]:
-        return (
-            "The last part takes all the extra rows. That is a valid cut (rocFFT's tests use it), "
-            "but its GPU finishes late. Spread them."
-        )
-    if got[0] > wanted[0]:
-        return "The first part takes all the extra rows. Spread them, one each."
-    return "Rounding up starves the last part." if got[-1] < wanted[-1] else ""
+    return (
+        f"One part has {max(got)} rows and another {min(got)}. Such a cut is valid (rocFFT's tests "
+        "give the last part every extra row), but its fullest GPU finishes late. Round down, and "
+        "spread the rows left over, one each."
+    )
 
 
 def exchange(slabs: list[Any]) -> list[Any]:
@@ -46,29 +41,24 @@ def _slabs(rows: int, columns: int, parts: int) -> list[Any]:
 
 
 class _Tracked(np.ndarray):
-    """An array that adds to `sizes` the size of every array that NumPy's functions make from it."""
+    """An array that notes the size of every array that NumPy's functions make from it."""
 
-    sizes: list[int]
-
-    def __array_finalize__(self, parent: Any) -> None:
-        self.sizes = getattr(parent, "sizes", [])
+    sizes: list[int] = []  # one list for them all, which each check empties
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = super().__array_function__(func, types, args, kwargs)
-        return _track(result, self.sizes) if isinstance(result, np.ndarray) else result
+        return _track(result) if isinstance(result, np.ndarray) else result
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 
 
-def _track(values: Any, sizes: list[int]) -> Any:
+def _track(values: Any) -> Any:
     owner = array = np.asarray(values)
     while isinstance(owner.base, np.ndarray):  # a view keeps all of its parent in memory
         owner = owner.base
-    sizes.append(owner.size)
-    tracked = array.view(_Tracked)
-    tracked.sizes = sizes
-    return tracked
+    _Tracked.sizes.append(owner.size)
+    return array.view(_Tracked)
 
 
 def _is_one_slab(value: Any) -> bool:
@@ -77,20 +67,20 @@ def _is_one_slab(value: Any) -> bool:
 
 def _check_no_gathering(answer: Any, slabs: list[Any]) -> Any:
     """Return answer(slabs), unless some array held all the values on the way."""
-    sizes: list[int] = []
-    result = plain(answer([_track(slab.copy(), sizes) for slab in slabs]))
+    _Tracked.sizes.clear()
+    result = plain(answer([_track(slab.copy()) for slab in slabs]))
     require(not _is_one_slab(result), "Return a list with a slab for each GPU. Do not join them.")
     if not isinstance(result, list | tuple):
         return result
     in_pieces = any(isinstance(slab, list | tuple) and np.ndim(slab[0]) == 2 for slab in result)
     require(not in_pieces, "Each GPU must join the pieces that it receives into one slab.")
-    result = [np.asarray(_track(slab, sizes)) for slab in result]
+    result = [np.asarray(_track(slab)) for slab in result]
     total = sum(slab.size for slab in slabs)
     advice = (
         "That gathers the whole array in one place, so one GPU would need room for all of it. "
         "Work on one slab, or one piece, at a time."
     )
-    require(max(sizes) < total, advice, f"One array held all {total} values.")
+    require(max(_Tracked.sizes) < total, advice, f"One array held all {total} values.")
     return result
 
 
@@ -119,19 +109,15 @@ def slab_fft2(slabs: list[Any], exchange: Any) -> list[Any]:
 def _check_slab_fft2(answer: Any, slabs: list[Any]) -> Any:
     exchanged = []
 
-    def run(tracked: list[Any]) -> Any:
-        def checked_exchange(rows_done: Any) -> list[Any]:
-            advice = "Call `exchange` once, with the list of all the slabs."
-            require(not _is_one_slab(rows_done), advice, "It gave `exchange` a single array.")
-            exchanged.append(True)
-            return exchange([_track(slab, sizes) for slab in rows_done])
-
-        sizes = tracked[0].sizes
-        return answer(tracked, checked_exchange)
+    def checked_exchange(rows_done: Any) -> list[Any]:
+        advice = "Call `exchange` once, with the list of all the slabs."
+        require(not _is_one_slab(rows_done), advice, "It gave `exchange` a single array.")
+        exchanged.append(True)
+        return exchange([_track(slab) for slab in rows_done])
 
     advice = "The second argument of `fft` is a length. Name the axis: `np.fft.fft(slab, axis=0)`."
     with explained({re.compile("number of FFT data points"): advice}):
-        result = _check_no_gathering(run, slabs)
+        result = _check_no_gathering(lambda tracked: answer(tracked, checked_exchange), slabs)
     advice = "No GPU holds whole columns until you call `exchange`. Transform, exchange, transform."
     require(exchanged, advice, "It never called `exchange`.")
     return result
@@ -257,9 +243,6 @@ EXERCISES = [
             ),
             "Transposing a slab moves nothing to another GPU. Cut it, and trade the pieces.": (
                 lambda slabs: [slab.T for slab in slabs]
-            ),
-            "Each GPU kept its own piece but received none of the others.": (
-                lambda slabs: [own[i] for i, own in enumerate(_pieces(slabs))]
             ),
             "The pieces are joined side by side. They are different rows, so join on axis 0.": (
                 lambda slabs: map(np.hstack, zip(*_pieces(slabs), strict=True))

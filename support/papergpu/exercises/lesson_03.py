@@ -38,6 +38,7 @@ def _sends(share: Any) -> Any:
     return lambda n, p, q: 16 * n**3 / (p * q) * share(p, q)
 
 
+NOT_AMONG_ALL = "Pencils make two exchanges, among q GPUs and among p. Neither is among them all."
 # Pairs of a diagnosis and the wrong share that earns it. The right share is 2 - 1 / p - 1 / q.
 WRONG_SHARES: list[tuple[str, Any]] = [
     ("A GPU keeps one piece of each exchange for itself.", lambda p, q: 2),
@@ -48,26 +49,11 @@ WRONG_SHARES: list[tuple[str, Any]] = [
     ("That is one of the two exchanges. Add the other.", lambda p, q: 1 - 1 / q),
     ("The two exchanges differ: one is among q GPUs, and one among p.", lambda p, q: 2 - 2 / p),
     ("The two exchanges differ: one is among q GPUs, and one among p.", lambda p, q: 2 - 2 / q),
-    (
-        "That is one exchange among all the GPUs. Pencils make two, among q and among p.",
-        lambda p, q: 1 - 1 / (p * q),
-    ),
-    (
-        "Neither exchange is among all the GPUs. One is among q, and the other among p.",
-        lambda p, q: 2 - 2 / (p * q),
-    ),
-    (
-        "An exchange among q GPUs cuts a brick into q pieces, not p * q. Likewise for p.",
-        lambda p, q: (p + q - 2) / (p * q),
-    ),
-    (
-        "p and q are mixed up. Among q GPUs, each sends q - 1 pieces of a brick cut in q.",
-        lambda p, q: (q - 1) / p + (p - 1) / q,
-    ),
-    (
-        "Put brackets round the number of GPUs: `/ p * q` multiplies by q.",
-        lambda p, q: (2 - 1 / p - 1 / q) * q**2,
-    ),
+    (NOT_AMONG_ALL, lambda p, q: 1 - 1 / (p * q)),
+    (NOT_AMONG_ALL, lambda p, q: 2 - 2 / (p * q)),
+    ("Among q GPUs, a brick is cut in q pieces, not p * q.", lambda p, q: (p + q - 2) / (p * q)),
+    ("p and q are mixed up in the size of a piece.", lambda p, q: (q - 1) / p + (p - 1) / q),
+    ("`/ p * q` multiplies by q. Write `/ (p * q)`.", lambda p, q: (2 - 1 / p - 1 / q) * q**2),
     ("That is the total for all the GPUs. Give one GPU's.", lambda p, q: 2 * p * q - p - q),
     ("You counted elements. Each is 16 bytes.", lambda p, q: (2 - 1 / p - 1 / q) / 16),
 ]
@@ -78,12 +64,12 @@ def _check_grids(grids: Any) -> None:
     is_whole = all(isinstance(parts, Real) and parts in range(1, 65) for parts in numbers.flat)
     advice = "Give two pairs of whole numbers from 1 to 64, as in [(2, 32), (2, 32)]."
     require(numbers.shape == (2, 2) and is_whole, advice, f"It is {grids}.")
-    times: dict[str, float] = {}
+    scores = []
     for (n, budget), (p, q) in zip(BUDGETS.items(), numbers.astype(int).tolist(), strict=True):
         require(p * q == 64, "Each grid must use all 64 GPUs.", f"{p} x {q} is {p * q}.")
         layouts = pg.split((n, n, n), (p, q, 1)), pg.split((n, n, n), (1, p, q))
         plan = pg.plan_fft(pg.Machine(A100, devices=64), *layouts, precision="single")
-        seconds = times[f"n = {n} on {p} x {q}"] = plan.estimate().seconds
+        seconds = plan.estimate().seconds
         if n == 2048:
             advice = "The large array pays for its bytes, and a second exchange moves them again."
         elif p + q > 32:
@@ -91,7 +77,8 @@ def _check_grids(grids: Any) -> None:
         else:
             advice = "Both of the small array's exchanges cross the network. Keep one in a node."
         within_time(seconds, budget, advice)
-    exhibit("\n".join(f"{label}: {pg.format_time(time)}" for label, time in times.items()))
+        scores.append(f"n = {n} on {p} x {q}: {pg.format_time(seconds)}")
+    exhibit("\n".join(scores))
 
 
 EXERCISES = [

@@ -46,10 +46,8 @@ def _diagnose_layout(got: Any, wanted: Any, cols: int, itemsize: int, align: int
         return "That is how many blocks of `align` bytes a row needs. The pitch is in bytes."
     if width + pitch == wanted[1]:
         return "That is only the padding. The pitch is the width plus the padding."
-    if pitch == align:
-        return "One block of `align` bytes is not always enough for a row."
     if pitch < width:
-        return "This pitch is shorter than a row, so rows overlap. Round up."
+        return "This pitch is shorter than a row, so rows overlap. Round up to enough whole blocks."
     if pitch == width + width % align:
         return "`width % align` is how far a row passes a boundary. Pad it up to the next one."
     if pitch % align:
@@ -157,7 +155,6 @@ def _diagnose_slope(got: float, wanted: float, *timings: float) -> str:
     no_brackets = seconds_b - seconds_a / rows_b - rows_a
     slips = {
         -wanted: "The sign is wrong. Subtract the times and the rows in the same order.",
-        1 / wanted: "That is rows per second. Turn it over.",
         extra: "That is the cost of all the extra rows. Divide by how many they are.",
         extra / rows_b: "Divide by the extra rows, not by all of them.",
         no_brackets: "Division comes before subtraction. Put brackets round each difference.",
@@ -206,8 +203,10 @@ def _check_image(answer: Any, rows: int, cols: int) -> None:
             require(not widened, advice, detail)
         advice = "Every row must arrive whole, and `dst_pitch` bytes after the one before."
         if arrived.any() and not pitched:
-            advice = "A flat copy spreads nothing out. Its source must have rows `dst_pitch` bytes "
-            advice += "apart already, and all of it must be sent."
+            advice = (
+                "A flat copy spreads nothing out. Its source must have rows `dst_pitch` bytes "
+                "apart already, and all of it must be sent."
+            )
         elif np.array_equal(arrived[0], image[0]) and pitched[-1].height == rows:
             advice = _wrong_pitch(pitched[-1], pitch)
         raise Wrong(advice, detail)
@@ -218,8 +217,10 @@ def _check_image(answer: Any, rows: int, cols: int) -> None:
     if len(slow) > 1:
         advice = "The rows go one by one, in several calls. That only adds time."
     elif slow:
-        advice = f"Pinned or not, rows go one by one at a pitch of {slow[0].src_pitch}: it is not "
-        advice += "a multiple of 4."
+        advice = (
+            f"Pinned or not, rows go one by one at a pitch of {slow[0].src_pitch}: it is not a "
+            "multiple of 4."
+        )
     within_time(seconds, 0.5e-3, advice, "The upload")
 
 

@@ -16,13 +16,17 @@ JUNK = 99.0  # what the output holds before a store: real memory does not start 
 
 def _check_callback(role: str, callback: Any, call: Any, rows: int, length: int, data: Any) -> Any:
     """The rules for a "load" and a "store" alike. call(offsets) gives the values there."""
-    try:
-        values = call(np.arange(rows * length))
-    except (ValueError, TypeError, IndexError):
-        _run_in_a_plan(role, callback, rows, length, data)  # it explains the error better
-        raise
-    _run_in_a_plan(role, callback, rows, length, data)
-    some, agrees = np.array([length + 2, length, 1, 0, 2 * length - 1]), False
+    with suppress(ValueError, TypeError, IndexError):  # the plan below explains these better
+        call(np.arange(rows * length))
+    # A plan refuses what a real kernel could not do, such as arithmetic on the whole buffer.
+    machine, layout = pg.Machine("mi300x", devices=1), pg.split((rows, length), (1, 1))
+    pointer = pg.function_pointer(callback, machine.devices[0])
+    options: Any = {role: pointer, f"{role}_data": [data]}
+    pg.plan_fft(machine, layout, layout, axes=[1]).run(np.ones((rows, length)), **options)
+
+    values = call(np.arange(rows * length))
+    some = np.array([length + 2, length, 1, 0, 2 * length - 1])  # a few offsets, out of order
+    agrees = False
     with suppress(ValueError, IndexError):
         agrees = same(call(some), values[some], 1e-9)
     advice = "It counts on getting every offset, in order. Work out each one from `offset` alone."
@@ -30,24 +34,15 @@ def _check_callback(role: str, callback: Any, call: Any, rows: int, length: int,
     return values
 
 
-def _run_in_a_plan(role: str, callback: Any, rows: int, length: int, data: Any) -> None:
-    """A plan refuses what a real kernel could not do, such as arithmetic on the whole buffer."""
-    machine, layout = pg.Machine("mi300x", devices=1), pg.split((rows, length), (1, 1))
-    pointer = pg.function_pointer(callback, machine.devices[0])
-    options: Any = {role: pointer, f"{role}_data": [data]}
-    pg.plan_fft(machine, layout, layout, axes=[1]).run(np.ones((rows, length)), **options)
-
-
 def _check_memory(callback: Any, length: int, *other_arguments: Any) -> None:
     """Call it for the last element of a long buffer. What it allocates must not grow with that."""
     buffer = np.zeros(20_000 * length, complex)
     tracemalloc.start()
     try:
-        tracemalloc.reset_peak()
-        before, _ = tracemalloc.get_traced_memory()
+        tracemalloc.clear_traces()  # it may have been running already
         with suppress(IndexError):  # a wrong index gets its own diagnosis, from the values
             callback(buffer, np.array([len(buffer) - 1]), *other_arguments)
-        used = tracemalloc.get_traced_memory()[1] - before
+        _, used = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     advice = "It builds an array as long as the buffer, on every call. Work from `offset` alone."
@@ -115,17 +110,18 @@ def _diagnose_store(got: Any, wanted: Any, rows: int, length: int, keep: int) ->
         return "A kept output still holds old junk. The result is in `value`, not in the buffer."
     if got[at] == JUNK:
         return "The other outputs were never written, so they hold old junk. Store 0 there."
+    offset = np.arange(rows * length)
+    row, column = divmod(offset, length)
+    for diagnosis, kept in {
+        "Only the first row keeps anything. Compare the column, not the offset.": offset < keep,
+        "That keeps one column too many.": column <= keep,
+        "That keeps the columns that should be zero.": column >= keep,
+        "That keeps rows, not columns.": row < keep,
+    }.items():
+        if np.array_equal(got != 0, kept):
+            return diagnosis
     right = "keep its value" if wanted[at] else "be zero"
     return f"Offset {at} is in column {at % length}, so it should {right} when `keep` is {keep}."
-
-
-def _keeps(test: Any) -> Any:
-    """A wrong keep_low, which keeps the outputs for which test(offset, length, keep) is true."""
-
-    def store(buffer: Any, offset: Any, value: Any, data: Any) -> None:
-        buffer[offset] = np.where(test(offset, *data), value, 0)
-
-    return store
 
 
 def _draw_kept(callback: Any) -> str:
@@ -141,12 +137,11 @@ def cache_key(request: Any) -> Any:
 
 def _check_key(key: Any) -> None:
     first = {"name": "window", "code": "x * w", "length": 1024, "scale": 1.0, "data": (1.0, 0.5)}
-    cache = [key(request := dict(first))]
+    request = dict(first)
+    cache = [key(request)]
     require(cache[0] is not None, "It must `return` the key.")
     require(request == first, "It changed `request`, which is still needed to run the kernel.")
-    advice = (
-        "Equal requests must give equal keys, so build the key from the request's values alone."
-    )
+    advice = "Equal requests must give equal keys. Build the key from the request's values alone."
     require(key(dict(first)) in cache, advice, "The very same request compiled all over again.")
     for field, value in ("code", "x + w"), ("code", "w * x * w"), ("length", 2048):
         advice = f"The {field} is compiled in, so all of it must be in the key."
@@ -161,14 +156,6 @@ def _check_key(key: Any) -> None:
 def break_even(compile_seconds: float, baseline_seconds: float, jit_seconds: float) -> float:
     saving = baseline_seconds - jit_seconds
     return math.ceil(compile_seconds / saving) if saving > 0 else math.inf
-
-
-def _check_runs(
-    answer: Any, compile_seconds: float, baseline_seconds: float, jit_seconds: float
-) -> Any:
-    advice = "Equal times save nothing either, so return `math.inf` for them."
-    with explained({ZeroDivisionError: advice} if baseline_seconds == jit_seconds else {}):
-        return answer(compile_seconds, baseline_seconds, jit_seconds)
 
 
 def _diagnose_runs(got: Any, wanted: float, *seconds: float) -> str:
@@ -231,14 +218,6 @@ EXERCISES = [
         ),
         why="The filter rides on the write that the FFT had to make anyway. A store callback does "
         "the writing itself, so it returns nothing.",
-        mistakes={
-            "Only the first row keeps anything. Compare the column, not the flat offset.": (
-                _keeps(lambda o, n, k: o < k)
-            ),
-            "That keeps one column too many.": _keeps(lambda o, n, k: o % n <= k),
-            "That keeps the columns that should be zero.": _keeps(lambda o, n, k: o % n >= k),
-            "That keeps rows, not columns.": _keeps(lambda o, n, k: o // n < k),
-        },
     ),
     Exercise(
         answer=cache_key,
@@ -253,7 +232,6 @@ EXERCISES = [
     ),
     Exercise(
         answer=break_even,
-        observe=_check_runs,
         cases=[(10, 5, 2), (8, 3, 1), (0.295, 731e-6, 369e-6), (0.3, 1, 2), (4, 1, 1)],
         diagnose=_diagnose_runs,
         hints=(
@@ -263,6 +241,11 @@ EXERCISES = [
         ),
         why="The compile is paid once and the saving comes on every run. The answer depends on the "
         "baseline, so always name it; and with no saving there is no break-even at all.",
+        mistakes={
+            "Equal times save nothing either, so return `math.inf` for them.": (
+                lambda cost, old, jit: math.inf if jit > old else math.ceil(cost / (old - jit))
+            )
+        },
     ),
     Exercise(
         name="kernel_counts",

@@ -4,17 +4,7 @@ from typing import Any
 
 import papergpu as pg
 from papergpu import draw
-from papergpu.exercises import (
-    Exercise,
-    brief,
-    explained,
-    plain,
-    require,
-    require_type,
-    within_memory,
-)
-
-NO_BUFFER = "Hand back the buffer itself, in every case. Is a `return` missing?"
+from papergpu.exercises import Exercise, explained, plain, require, require_type, within_memory
 
 
 def allocate_areas(machine: Any, sizes: Any) -> list[Any]:
@@ -30,7 +20,7 @@ def _check_areas(answer: Any, sizes: tuple[int, ...]) -> None:
     for i, (area, size) in enumerate(zip(areas, sizes, strict=True)):
         if area is None and size == 0:
             continue
-        require(isinstance(area, pg.Buffer), NO_BUFFER, f"Entry {i} is {brief(area)}.")
+        require_type(area, pg.Buffer, f"a buffer for GPU {i}")
         detail = f"GPU {i} needs {size} bytes. Its area has {area.size}, on GPU {area.device}."
         advice = f"Area {i} is on GPU {area.device}. Select each GPU just before its own malloc."
         require(area.device == i, advice, detail)
@@ -56,8 +46,8 @@ def _check_growth(answer: Any, requests: list[int]) -> None:
     gpu, area, largest = machine.devices[0], None, 0
     for size in requests:
         old, area = area, answer(gpu, area, size)
+        require_type(area, pg.Buffer, f"a buffer for the request of {size} bytes")
         after = f"After the request for {size} bytes,"
-        require(isinstance(area, pg.Buffer), NO_BUFFER, f"{after} it gave {brief(area)}.")
         held, peak = gpu.used_bytes, machine.timeline.peak_bytes[0]
         detail = f"{after} the area has {area.size}. The GPU holds {held}, and peaked at {peak}."
         advice = "It allocated a larger area, but gave back the old one. Return the new one."
@@ -86,12 +76,6 @@ def _given(machine: Any, plans: list[Any]) -> None:
         plan.auto_allocate()
 
 
-def _attaches_once(machine: Any, plans: list[Any]) -> None:
-    shared = pg.SharedWorkAreas(machine)
-    for plan in plans:
-        shared.attach(plan)
-
-
 def _prepared(answer: Any) -> tuple[pg.Machine, list[pg.Plan]]:
     machine = pg.Machine("mi300x", devices=4)
     plans = [
@@ -103,19 +87,17 @@ def _prepared(answer: Any) -> tuple[pg.Machine, list[pg.Plan]]:
 
 
 def _check_budget(answer: Any) -> None:
+    each_gpu = "Take the maximum for each GPU separately."
     diagnoses = {
         "another GPU": "An area is on the wrong GPU. Allocate each on its own.",
-        "rocfft_status_invalid_work_buffer": "An area is too short for one of the plans. Take the "
-        "maximum for each GPU separately.",
-        "HIPFFT_INVALID_VALUE": "These plans need a buffer on each of the four GPUs. Take the "
-        "maximum for each GPU separately.",
+        "area freed": "A plan points at freed memory. After an area has grown, attach again.",
+        "rocfft_status_invalid_work_buffer": f"An area is too short for some plan. {each_gpu}",
+        "HIPFFT_INVALID_VALUE": f"These plans need a buffer on all four GPUs. {each_gpu}",
     }
     with explained(diagnoses):
         machine, plans = _prepared(answer)
         first, *others = machine.timeline.peak_bytes
-        advice = (
-            "GPU 0 has room for one area at a time. Share one of the largest need, not the sum."
-        )
+        advice = "GPU 0 has room for one area at a time. Size it for the largest need, not the sum."
         within_memory(first, 4 * pg.MiB, advice)
         advice = "GPUs 1 to 3 hold too much. Each needs one area, as large as its own largest need."
         detail = f"GPU 1, 2 or 3 peaks at {pg.format_bytes(max(others))}. The budget is 3 MiB."
@@ -201,9 +183,5 @@ EXERCISES = [
         ),
         why="When you know all the plans, size the areas once and nothing ever grows. Attaching "
         "every plan twice with `pg.SharedWorkAreas` works too.",
-        mistakes={
-            "A later plan grew the area, so an earlier one points at freed memory. Attach again "
-            "after growth.": _attaches_once
-        },
     ),
 ]

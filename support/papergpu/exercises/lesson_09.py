@@ -8,16 +8,7 @@ from typing import Any
 
 import papergpu as pg
 from papergpu import draw
-from papergpu.exercises import (
-    Exercise,
-    Wrong,
-    brief,
-    exhibit,
-    require,
-    require_type,
-    within_memory,
-    within_time,
-)
+from papergpu.exercises import Exercise, exhibit, require, require_type, within_memory, within_time
 
 
 def _read_names(answer: Any) -> list[str]:
@@ -67,7 +58,7 @@ def _check_alloc(answer: Any, waiting_sizes: tuple[int, ...], size: int, gpu_byt
             "Every path must return a block: when nothing is waiting, and after a flush too. If "
             "the driver says no a second time, let its error through."
         )
-        require(isinstance(block, pg.Buffer), advice, f"It gave {brief(block)}.")
+        require_type(block, pg.Buffer, "a block", advice)
         which = f"waiting block {blocks.index(block)}" if block in blocks else "a new block"
         got = f"It gave {which}, of {block.size} bytes"
     left = [b.size for b in waiting]
@@ -87,29 +78,24 @@ def _check_alloc(answer: Any, waiting_sizes: tuple[int, ...], size: int, gpu_byt
         rule(waiting == [b for b in blocks if b != block] and kept >= sum(waiting_sizes), advice)
         rule(kept == sum(waiting_sizes), "It took a block that nobody gets.")
         return
-    advice = (
-        "Freed blocks are still listed. `waiting = []` makes a new list; use `waiting.clear()`."
-    )
+    advice = "Freed blocks are still listed. Use `waiting.clear()`: `= []` only makes a new list."
     rule(kept or not waiting, advice)
     rule(waiting or not kept, "Emptying the list frees nothing. Give each block to `gpu.free`.")
     rule(waiting != blocks, "When the driver says no, flush, and ask once more.")
-    advice = (
-        "A flush gives back every block. (Removing from a list while looping over it skips some.)"
-    )
-    rule(not waiting, advice)
+    rule(not waiting, "Flush every block. Removing from a list while looping over it skips some.")
     rule(block or size > gpu_bytes, "The flush made room. Ask the driver once more.")
 
 
-def _new_pool(threshold: Any) -> tuple[pg.Machine, pg.Pool]:
+def _require_size(threshold: Any) -> None:
     require_type(threshold, Real, "a number of bytes")
     advice = "A threshold is a size: 0 or more, and finite."
     require(0 <= threshold < math.inf, advice, f"It is {threshold}.")
-    machine = pg.Machine("mi300x", devices=1)
-    return machine, pg.Pool(machine.devices[0], int(threshold))
 
 
 def _check_budget(threshold: int) -> None:
-    machine, pool = _new_pool(threshold)
+    _require_size(threshold)
+    machine = pg.Machine("mi300x", devices=1)
+    pool = pg.Pool(machine.devices[0], int(threshold))
     for step in range(50):
         sizes = 4 * pg.KiB, pg.MiB, 64 * pg.MiB, (200 + step) * pg.MiB
         for block in [pool.alloc(size) for size in sizes]:
@@ -140,17 +126,12 @@ def _check_budget(threshold: int) -> None:
 
 
 def _check_exposed(threshold: int) -> None:
-    machine, pool = _new_pool(threshold)
+    """The block that is written after its free has 4096 bytes, and the small ones have 256."""
+    _require_size(threshold)
     advice = "That does expose it, but the small blocks should stay pooled."
     require(threshold >= 256, advice, "The 256-byte blocks go to the driver every time.")
-    totals: Any = pool.alloc(4096)
-    pool.free(totals)
-    try:
-        machine.upload(totals, [1.0])
-    except pg.GpuError:
-        return
     require(threshold != 4096, "A block equal to the threshold is still pooled.")
-    raise Wrong("The stale block is still pooled, so the write lands unnoticed.")
+    require(threshold < 4096, "The stale block is still pooled, so the write lands unnoticed.")
 
 
 EXERCISES = [

@@ -77,6 +77,7 @@ WRONG = [
     ("copy_seconds", lambda s, r, t: t / 1e3 + s * 2**20 / r / 1e9, "a millionth"),
     ("copy_seconds", lambda s, r, t: t / 1e6 + s * 1024 / r / 1e9, "1024 × 1024"),
     ("copy_seconds", lambda s, r, t: t + s * 2**20 / r / 1e3, "Give seconds"),
+    ("copy_seconds", lambda s, r, t: t + s / r, "Convert all three"),
     ("passes_per_send", 35.2, "link from the host"),
     ("double_on_gpu_1", on_gpu_1("copy", "launch", "download"), "buffer itself"),
     ("double_on_gpu_1", on_gpu_1("copy", "launch"), "do not return it"),

@@ -82,6 +82,12 @@ def sharing(sizes_for, count=3):
     return prepare
 
 
+def attaches_once(machine, plans):
+    shared = pg.SharedWorkAreas(machine)
+    for plan in plans:
+        shared.attach(plan)
+
+
 def largest_first(machine, plans):
     plans.sort(key=lambda plan: -max(plan.work_bytes))
     shared = pg.SharedWorkAreas(machine)
@@ -149,6 +155,7 @@ WRONG = [
     ("allocate_areas", lambda m, s: one_at_a_time(m, [max(s)] * len(s)), "wasteful"),
     ("allocate_areas", allocates_twice, "It leaks"),
     ("allocate_areas", frees_its_areas, "has been freed"),
+    ("prepare", attaches_once, "attach again"),
     ("prepare", shares_too_late, "one area at a time"),
     ("prepare", sharing(lambda plans: np.sum([p.work_bytes for p in plans], 0)), "not the sum"),
     ("prepare", takes_the_largest_tuple, "each GPU separately"),

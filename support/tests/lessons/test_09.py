@@ -1,6 +1,7 @@
 """What lesson 09 claims, and how it judges answers that a model wrote."""
 
 import tracemalloc
+from contextlib import nullcontext
 
 import pytest
 
@@ -26,6 +27,17 @@ def test_the_predicted_reuses_are_the_pools():
         pool.free(block)
     sizes = dict(d=1024, e=1024, f=8000, g=8192, h=8193)
     assert [name for name in sizes if pool.alloc(sizes[name]) in old] == lesson(9).reused.answer
+
+
+@pytest.mark.parametrize("threshold", [256, 4095, 4095.5, 4096, 4097])
+def test_a_threshold_passes_when_the_stale_write_faults(threshold):
+    machine = pg.Machine("mi300x", devices=1)
+    pool = pg.Pool(machine.devices[0], int(threshold))
+    totals = pool.alloc(4096)
+    pool.free(totals)
+    passed = lesson(9).test_threshold.check(threshold).passed
+    with pytest.raises(pg.GpuError) if passed else nullcontext():
+        machine.upload(totals, [1.0])
 
 
 def test_it_fits_in_a_browser(opening):
