@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from papergpu import draw
-from papergpu.exercises import Exercise, Wrong, brief, plain, require
+from papergpu.exercises import Exercise, brief, explained, plain, require
 
 # The stores that round_trips is tried on, and the character at which each cuts a label short.
 CUTS_AT = {"is right": "", "cuts at a comma": ",", "cuts at a space": " "}
@@ -27,7 +27,8 @@ def round_trips(save_and_load: Any) -> bool:
 
 
 def _try_test(test: Any, store_that: str) -> None:
-    mark, tried = CUTS_AT[store_that], list[str]()
+    mark = CUTS_AT[store_that]
+    tried = []
 
     def save_and_load(label: str) -> str:
         advice = "Give `save_and_load` one label at a time, as a string."
@@ -35,17 +36,16 @@ def _try_test(test: Any, store_that: str) -> None:
         tried.append(label)
         return label.split(mark)[0] if mark else label
 
-    try:
+    found_fault = "It found the fault. Now return False, in place of raising an error."
+    fails_good = "It fails a good store. Return True when every label comes back whole."
+    with explained({AssertionError: found_fault if mark else fails_good}):
         verdict = plain(test(save_and_load))
-    except AssertionError as error:
-        advice = "It found the fault. Now return False, in place of raising an error."
-        raise Wrong(advice, "It raised AssertionError.") from error
     rule = partial(require, detail=f"It tried {brief(tried)}, and gave {brief(verdict)}.")
     rule(tried, "It never calls `save_and_load`, so it tests nothing.")
     rule(not isinstance(verdict, list), "That is a verdict for each label. Join them with `all`.")
     rule(verdict in (True, False), "Every path must return True or False.")
     if not mark:
-        rule(verdict, "It fails a good store. Return True when every label comes back whole.")
+        rule(verdict, fails_good)
     elif any(mark in label for label in tried):
         rule(not verdict, "A label came back changed, yet it passed. Require all to be equal.")
     else:
@@ -90,18 +90,16 @@ def usable_label(record: str, version: str) -> str | None:
 
 def _check_stamp(answer: Any, record: str, version: str) -> Any:
     """Call the answer, and explain an error by what is unusual about the case."""
-    try:
+    if version == "unknown":
+        advice = '"unknown" has no numbers to take apart. Deal with it first.'
+    elif ":" not in record:
+        advice = "A record with no stamp may have no colon to cut at."
+    elif record.count(":") > 1:
+        advice = "A label may hold colons too. Cut only at the first."
+    else:
         return answer(record, version)
-    except (ValueError, IndexError, TypeError) as error:
-        if version == "unknown":
-            advice = '"unknown" has no numbers to take apart. Deal with it first.'
-        elif ":" not in record:
-            advice = "A record with no stamp may have no colon to cut at."
-        elif record.count(":") > 1:
-            advice = "A label may hold colons too. Cut only at the first."
-        else:
-            raise
-        raise Wrong(advice, f"It raised {type(error).__name__}: {error}") from error
+    with explained({ValueError: advice, IndexError: advice, TypeError: advice}):
+        return answer(record, version)
 
 
 def _diagnose_stamp(got: Any, wanted: str | None, record: str, version: str) -> str:
@@ -137,11 +135,8 @@ def broken_files(includes: dict[str, list[str]], users: list[str]) -> list[str]:
 
 def _check_files(answer: Any, includes: dict[str, list[str]], users: list[str]) -> Any:
     given = deepcopy(includes)
-    try:
+    with explained({KeyError: "Not every header has an entry. Use `includes.get(name, [])`."}):
         found = plain(answer(given, list(users)))
-    except KeyError as error:
-        advice = "Not every header has an entry. Use `includes.get(name, [])`."
-        raise Wrong(advice, f"It looked up {error}, which has no entry.") from error
     # Sorting a list, or giving a header an empty entry, leaves the graph the same.
     intact = all(
         set(given.get(name, [])) == set(includes.get(name, [])) for name in given | includes

@@ -98,6 +98,13 @@ def test_right_answers_in_other_forms_pass():
     assert lesson(10).read_label.check(lambda line: line[line.index(":") + 1 : -1]).passed
 
 
+def test_an_assert_that_fails_the_good_store_has_found_no_fault():
+    def backwards(store):
+        assert store("a,b c") != "a,b c"
+
+    assert "good store" in lesson(10).round_trips.check(backwards).message
+
+
 WRONG = [
     ("round_trips", lambda store: store("a,b") == "a,b", "cuts at a space"),
     ("round_trips", lambda store: any(store(x) == x for x in ("a", "a,b c")), "stop at the first"),
