@@ -16,8 +16,16 @@ from .errors import with_kind
 T = TypeVar("T")
 
 
-def slip(value: Any) -> str:
-    """Advice for someone who gave `value` where one whole number, stream or event belongs."""
+def instance_of(name: str, value: Any, kind: type[T], wanted: str) -> T:
+    """`wanted` completes the sentence "`name` must ...", and says where to get such an object."""
+    if not isinstance(value, kind):
+        given = "a NumPy array" if isinstance(value, np.ndarray) else f"{value!r:.200}"
+        raise TypeError(f"{name} must {wanted}, not {given}.{_advice(value)}")
+    return value
+
+
+def _advice(value: Any) -> str:
+    """What may have gone wrong, if `value` was given where one number or object belongs."""
     if isinstance(value, list | tuple):
         return " Give just one: pick it out by index, or loop over them."
     if isinstance(value, float | np.floating):
@@ -44,8 +52,7 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
     except TypeError:
         number = None
     if number is None or isinstance(value, bool):
-        error = TypeError(f"{name} must be a whole number (an int), not {value!r}.{slip(value)}")
-        raise with_kind("not a whole number", error)
+        raise TypeError(f"{name} must be a whole number (an int), not {value!r}.{_advice(value)}")
     if number < least:
         raise with_kind("too small", ValueError(f"{name} must be {least} or more, not {number}."))
     return number

@@ -19,7 +19,7 @@ def format_bytes(size: float) -> str:
     """
     size = one_number("size", size, "sum(plan.work_bytes)")
     for unit, step in (("TiB", 2**40), ("GiB", GiB), ("MiB", MiB), ("KiB", KiB)):
-        if abs(size) >= step:
+        if abs(size) >= step * 1023.5 / 1024:  # or a little less would be rounded to 1024 KiB
             return f"{_three_digits(size / step)} {unit}"
     return f"{size:.0f} B"
 

@@ -167,3 +167,8 @@ def test_a_timeline_of_measured_events_says_so(tmp_path):
     timeline.save_trace(tmp_path / "trace.json")
     assert (timeline.seconds, timeline.races) == (3.0, [])
     assert "measured on an H100" in (tmp_path / "trace.json").read_text(encoding="utf-8")
+
+
+def test_a_timeline_of_your_own_takes_memory_samples_with_no_capacity():
+    timeline = pg.Timeline(memory=[(0.0, 1, 64, 64), (1.0, 1, 16, 16)])
+    assert (timeline.peak_bytes, timeline.fits) == ((0, 64), True)

@@ -126,9 +126,8 @@ def on_a_line(machine, **callbacks):
 )
 def test_a_store_that_would_lose_updates_is_refused(machine, shape, write):
     exec(f"def store(buffer, offset, value, data): {write}", cell := {})
-    with pytest.raises(ValueError, match="several values to one element.*np.add.at") as caught:
+    with pytest.raises(ValueError, match="several values to one element.*np.add.at"):
         on_a_line(machine, store=cell["store"]).run(np.ones(8), store_data=[np.zeros(shape)])
-    assert caught.value.kind == "repeated offset"
 
 
 def test_a_callback_can_print_what_it_is_given(machine, capsys):
@@ -163,8 +162,7 @@ def test_a_function_pointers_captured_array_is_guarded_and_then_put_back(machine
 @pytest.mark.parametrize("narrow", [np.float32, np.complex64])
 def test_a_load_of_less_precision_than_its_plan_is_refused(machine, narrow):
     load = pg.jit(lambda buffer, offset, data: np.ones(offset.size, narrow))
-    with pytest.raises(TypeError, match="would not widen") as caught:
+    with pytest.raises(TypeError, match="would not widen"):
         pg.plan_fft(machine, LINE, LINE, load=load).run(np.ones(8))
-    assert caught.value.kind == "load precision"
     for options in ({"precision": "single"}, {"input_dtype": np.float32}):
         assert pg.plan_fft(machine, LINE, LINE, load=load, **options).run(np.ones(8)).output[0] == 8

@@ -125,3 +125,8 @@ def test_public_objects_have_short_reprs(machine):
 def test_the_simulator_needs_only_numpy():
     code = "import sys, papergpu; print(any(m in sys.modules for m in ('matplotlib', 'IPython')))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"
+
+
+def test_a_size_that_rounds_up_to_the_next_unit_takes_that_unit():
+    sizes = 1023, pg.MiB - 1024, pg.MiB - 1, 1 - pg.GiB
+    assert list(map(pg.format_bytes, sizes)) == ["1023 B", "1023 KiB", "1 MiB", "-1 GiB"]

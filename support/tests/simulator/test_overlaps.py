@@ -61,9 +61,8 @@ def test_a_work_area_cannot_hold_an_input(machine):
     plan = pg.plan_fft(machine, columns, columns, strategy="gather_scatter")
     block, outputs = machine.malloc(1024), [machine.malloc(128) for _ in range(2)]
     plan.set_work_area(block)
-    with pytest.raises(ValueError, match="Input brick 0 overlaps work area 0") as caught:
+    with pytest.raises(ValueError, match="Input brick 0 overlaps work area 0"):
         execute(plan, [block, block.at(128)], outputs)
-    assert caught.value.kind == "buffers overlap"
 
 
 @given(transforms().filter(lambda arguments: arguments["in_place"]))

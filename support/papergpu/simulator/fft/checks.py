@@ -155,12 +155,11 @@ def _check_no_overlap(problem: Problem, areas: WorkAreas, inputs: Any, outputs: 
     for block, found in uses.items():
         for (one, brick, a), (two, other, b) in combinations(found, 2):
             if brick != other and (a.writes or b.writes) and a.overlaps(b):
-                error = ValueError(
+                raise ValueError(
                     f"{one.capitalize()} overlaps {two} in {block}, so the plan could overwrite "
                     "values that it still needs. Give each its own bytes. Buffer.at counts bytes, "
                     "not elements."
                 )
-                raise with_kind("buffers overlap", error)
 
 
 def checked_steps(problem: Problem, work: WorkParts, steps: Iterable[Step]) -> tuple[Step, ...]:

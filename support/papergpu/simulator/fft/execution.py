@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import warn, with_kind
+from ..errors import warn
 from ..gpu.pending import Bytes
 from .problem import Problem
 from .steps import Region, Step
@@ -75,7 +75,7 @@ def _loaded(problem: Problem, step: Step, values: NDArray[Any]) -> NDArray[Any]:
     if _bits(values.dtype) < min(_bits(wanted), _bits(step.src.dtype)):
         why = "A GPU would not widen it, but read its bits as other numbers."
         advice = f"Compute in {wanted}, or plan in the other precision."
-        raise with_kind("load precision", TypeError(f"{fault} {why} {advice}"))
+        raise TypeError(f"{fault} {why} {advice}")
     return values.astype(wanted, copy=False).reshape(step.src.shape)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import GpuError, with_kind
+from ..errors import GpuError
 from ..gpu.captures import same, walk
 
 
@@ -69,12 +69,11 @@ class Guarded(np.ndarray[Any, Any]):
             sizes = [part.max() + 1 for part in offsets]
             flat = np.ravel_multi_index(offsets, sizes) if len(offsets) > 1 else offsets[0]
             if np.bincount(flat.ravel().astype(np.intp, copy=False)).max() > 1:
-                error = ValueError(
+                raise ValueError(
                     f"The callback writes several values to one element of {self.label}. On a GPU "
                     "those threads would race, and only one would count. To add them all up, as "
                     "atomicAdd does, write np.add.at(data, index, values)."
                 )
-                raise with_kind("repeated offset", error)
 
     def __repr__(self) -> str:  # NumPy's own code for printing counts from the end
         return repr(np.asarray(self))
@@ -101,9 +100,8 @@ class Guarded(np.ndarray[Any, Any]):
             self._offsets(inputs[1])
         elif any(getattr(array, "is_buffer", False) for array in inputs):
             raise TypeError("A callback sees one element at a time: use buffer[offset].")
-        result = getattr(ufunc, method)(
-            *_plain(inputs), **{k: _plain(v) for k, v in options.items()}
-        )
+        unguarded = {name: _plain(value) for name, value in options.items()}
+        result = getattr(ufunc, method)(*_plain(inputs), **unguarded)
         return options["out"][0] if len(options.get("out", ())) == 1 else guard(result, self.label)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:

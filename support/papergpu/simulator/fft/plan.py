@@ -2,7 +2,7 @@
 
 from __future__ import annotations  # so that help() shows types as they are written
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
@@ -93,14 +93,9 @@ class Plan(Problem):
         >>> pg.plan_fft(pg.Machine("mi300x"), layout, layout).estimate()
         Timeline(1 event, 423 µs simulated)
         """
-
-        def imagined(name: str, device: int) -> Buffer:
-            return Buffer(Allocation(name, None, device, 0, 0, 0.0))
-
-        inputs = [imagined("input", brick.device) for brick in self.source.bricks]
-        outputs = [imagined("output", brick.device) for brick in self.target.bricks]
-        work = {d: imagined("work area", d) for d, size in enumerate(self.work_bytes) if size}
-        places = self._places(inputs, inputs if self.in_place else outputs, work)
+        inputs, outputs = self._new_buffers(_imagined)
+        work = {d: _imagined(d, size, "work area") for d, size in enumerate(self.work_bytes)}
+        places = self._places(inputs, outputs, work)
         idle = Scheduler(self.profile, self.machine.timeline.capacity_bytes, data=False)
         callbacks = Callbacks(self._pointers(load, store))
         idle.run_clock(submit_steps(idle, self, self.steps, self.schedule, places, callbacks))
@@ -138,11 +133,8 @@ class Plan(Problem):
         callbacks = self._callbacks(load, store, load_data, store_data, later=False)
         with all_or_nothing(self.machine):
             attached = self.areas.attached()
-            buffers = [gpus[device].malloc(size, name) for name, device, size in self._buffers()]
-            inputs, outputs = (
-                buffers[: len(self.source.bricks)],
-                buffers[-len(self.target.bricks) :],
-            )
+            inputs, outputs = self._new_buffers(lambda d, size, name: gpus[d].malloc(size, name))
+            buffers = inputs if self.in_place else [*inputs, *outputs]
             work = attached or self.areas.allocate()
             self._copy_bricks("input", x, inputs)
             self._run_and_wait(self._places(inputs, outputs, work), callbacks)
@@ -294,26 +286,27 @@ class Plan(Problem):
     def _held_bytes(self) -> list[int]:
         """What each device holds throughout a run: its input, output and work area."""
         held = list(self.work_bytes)
-        for _, device, size in self._buffers():
-            held[device] += size
+        inputs, outputs = self._new_buffers(_imagined)
+        for buffer in {*inputs, *outputs}:
+            held[buffer.device] += buffer.size
         return held
 
-    def _buffers(self) -> Iterator[tuple[str, int, int]]:
-        """The name, device and bytes of each input buffer, and then of each separate output."""
-        for brick, size in zip(self.source.bricks, self.input_bytes, strict=True):
-            yield "input", brick.device, size
-        if not self.in_place:
-            for brick, size in zip(self.target.bricks, self.output_bytes, strict=True):
-                yield "output", brick.device, size
+    def _new_buffers(self, allocate: Callable[[int, int, str], Buffer]) -> tuple[Buffers, Buffers]:
+        """A run's inputs and outputs, each made by `allocate(device, size, name)`."""
+        sources = zip(self.source.bricks, self.input_bytes, strict=True)
+        inputs = [allocate(brick.device, size, "input") for brick, size in sources]
+        if self.in_place:
+            return inputs, inputs
+        targets = zip(self.target.bricks, self.output_bytes, strict=True)
+        return inputs, [allocate(brick.device, size, "output") for brick, size in targets]
 
     def _pointers(self, load: Pointer, store: Pointer) -> list[str]:
         """Check the function pointers, and say which of "load" and "store" were given."""
         first = self.machine.devices[self.source.bricks[0].device]
+        only_gpu = first if self.strategy == "single" else None
         given = {role: p for role, p in (("load", load), ("store", store)) if p is not None}
         for role, pointer in given.items():
-            check_pointer(
-                role, pointer, getattr(self, role), first if self.strategy == "single" else None
-            )
+            check_pointer(role, pointer, getattr(self, role), only_gpu)
         return list(given)
 
     def _callbacks(
@@ -369,10 +362,14 @@ class Plan(Problem):
             there, here = view(bytes_of(buffer, size), region), array[brick.slices]
             move = Move(partial(np.copyto, there if up else here, here if up else there, "unsafe"))
             event = copy_event(copy, "flat", [access_to(buffer, size, writes=up)], *ends)
-            self.machine.scheduler.submit(
-                event, cost_of_copy(self.profile, copy, "flat", *ends), move
-            )
+            cost = cost_of_copy(self.profile, copy, "flat", *ends)
+            self.machine.scheduler.submit(event, cost, move)
 
     def __repr__(self) -> str:
         steps = plural(len(self.steps), "step")
         return f"Plan({format_shape(self.lengths)} {self.kind}, {self.strategy}, {steps})"
+
+
+def _imagined(device: int, size: int, name: str) -> Buffer:
+    """A buffer that takes no GPU's memory, to price a plan with."""
+    return Buffer(Allocation(name, None, device, 0, size, 0.0))

@@ -54,9 +54,8 @@ def submit_copy(
     if stream and copy.pinned:  # only such a copy uses the array after its call has returned
         move.pinned = on_host
     elif direction == "h2d":
-        scheduler.wait(
-            scheduler.pending_conflicts([read]), raise_errors=False
-        )  # an earlier download may still be filling the array
+        # An earlier download may still be filling the array.
+        scheduler.wait(scheduler.pending_conflicts([read]), raise_errors=False)
         host_waits = not copy.pinned and copy.nbytes > STAGING_BYTES
         if not host_waits and (stream or scheduler.pending_conflicts([written])):
             move.keep_sources()  # it will run later, so take the array's values now
@@ -134,9 +133,8 @@ def direction_of(dst: Side, src: Side) -> str:
     for name, side in (("src", src), ("dst", dst)):
         if side is None:
             raise GpuError("hipErrorInvalidValue", f"{name} is None. Give a buffer or an array.")
-        if not isinstance(side, Buffer) and (
-            not isinstance(side, np.ndarray) or side.dtype.hasobject
-        ):
+        holds_numbers = isinstance(side, np.ndarray) and not side.dtype.hasobject
+        if not (holds_numbers or isinstance(side, Buffer)):
             raise TypeError(f"{name} must be a device buffer or a NumPy array of numbers.")
     if isinstance(dst, Buffer) and isinstance(src, Buffer):
         return "d2d" if dst.device == src.device else "peer"

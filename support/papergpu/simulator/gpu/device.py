@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arguments import true_or_false, whole_number
+from ..arguments import instance_of, true_or_false, whole_number
 from ..errors import GpuError
 from ..units import format_bytes
 from .events import Event
@@ -111,18 +111,8 @@ class Device:
         array([32.])
         """
         check_stream(stream, self.scheduler, {self.index}, "The kernel")
-        inputs, output = checked_launch(
-            self.scheduler,
-            self.index,
-            kernel,
-            src,
-            dst,
-            dtype,
-            out_dtype,
-            count,
-            out_count,
-            seconds,
-        )
+        options = dtype, out_dtype, count, out_count, seconds
+        inputs, output = checked_launch(self.scheduler, self.index, kernel, src, dst, *options)
         return submit_launch(self.scheduler, kernel, inputs, output, stream, seconds)
 
     def stream(self, blocking: bool = True) -> Stream:
@@ -164,10 +154,9 @@ class Device:
 
     def wait_to_free(self, block: Allocation) -> None:
         """Internal: wait for this GPU, for other GPUs' use of `block`, and for the driver."""
-        scheduler, whole = self.scheduler, access_to(Buffer(block), block.size, writes=True)
-        scheduler.wait(
-            scheduler.unwaited(self.index) + scheduler.conflicts([whole]), raise_errors=False
-        )
+        scheduler = self.scheduler
+        users = scheduler.conflicts([access_to(Buffer(block), block.size, writes=True)])
+        scheduler.wait(scheduler.unwaited(self.index) + users, raise_errors=False)
         seconds = self._driver_seconds(block.size)
         scheduler.on_host(f"free {block.name}", "free", seconds, block.size)
 
@@ -198,9 +187,7 @@ class Device:
 
 
 def as_device(value: object) -> Device:
-    if not isinstance(value, Device):
-        raise TypeError(f"Give a device, such as machine.devices[0], not {value!r}.")
-    return value
+    return instance_of("device", value, Device, "be a GPU, such as machine.devices[0]")
 
 
 def check_index(index: object, devices: int, what: str) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..arguments import true_or_false, whole_number
+from ..arguments import instance_of, true_or_false, whole_number
 from ..files import AnyPath
 from ..hardware.costs import CopyCost, price
 from ..hardware.links import Path
@@ -341,9 +341,7 @@ def copy_cost(
 
 
 def as_machine(value: object) -> Machine:
-    if not isinstance(value, Machine):
-        raise TypeError(f'Give a machine, such as pg.Machine("h100"), not {value!r}.')
-    return value
+    return instance_of("machine", value, Machine, 'be a Machine, such as pg.Machine("h100")')
 
 
 def check_has_data(machine: Machine, call: str, instead: str) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import whole_number
+from ..arguments import instance_of, whole_number
 from ..errors import GpuError, UseAfterFree, warn
 from ..units import GiB, format_bytes, format_time
 from .accesses import Access, Memory, access
@@ -125,16 +124,13 @@ def bytes_of(buffer: Buffer, count: int) -> NDArray[np.uint8]:
     return block.content[buffer.offset : buffer.offset + count]
 
 
-def access_to(
-    buffer: Buffer, width: int, rows: Iterable[tuple[int, int]] = (), *, writes: bool
-) -> Access:
-    return access(buffer.allocation, buffer.offset, width, rows, writes=writes)
+def access_to(buffer: Buffer, nbytes: int, *, writes: bool) -> Access:
+    """A read or a write of the first `nbytes` behind a pointer."""
+    return access(buffer.allocation, buffer.offset, nbytes, writes=writes)
 
 
 def as_buffer(name: str, value: object) -> Buffer:
-    if not isinstance(value, Buffer):
-        raise TypeError(f"{name} must be a device buffer from malloc, not {type(value).__name__}.")
-    return value
+    return instance_of(name, value, Buffer, "be a device buffer from malloc")
 
 
 def check_buffer(

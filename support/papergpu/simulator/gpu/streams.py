@@ -1,6 +1,6 @@
 """Streams and events, by HIP's and CUDA's rules and with CuPy's names."""
 
-from ..arguments import slip
+from ..arguments import instance_of
 from ..errors import GpuError
 from ..hardware.costs import Cost
 from .events import Event
@@ -127,11 +127,7 @@ class Stream:
         return self._latest_work() + (self._null._last if self._null else ())
 
     def _checked(self, event: object) -> StreamEvent:
-        if not isinstance(event, StreamEvent):
-            raise TypeError(
-                f"event must come from stream.record() or gpu.event(), but it is {event!r}."
-                + slip(event)
-            )
+        event = instance_of("event", event, StreamEvent, "come from stream.record() or gpu.event()")
         if event.scheduler is not self.scheduler:
             raise ValueError("That event belongs to another Machine than this stream.")
         return event
@@ -144,11 +140,7 @@ def check_stream(stream: object, scheduler: Scheduler, devices: set[int], what: 
     """Refuse a stream that cannot take work which uses these GPUs. None is no stream."""
     if stream is None:
         return
-    if not isinstance(stream, Stream):
-        raise TypeError(
-            f"stream must come from gpu.stream() or be gpu.null_stream, not {stream!r}."
-            + slip(stream)
-        )
+    stream = instance_of("stream", stream, Stream, "come from gpu.stream() or be gpu.null_stream")
     if stream.scheduler is not scheduler:
         raise ValueError(f"{what} was given {stream.name}, which belongs to another Machine.")
     if stream.device not in devices:

@@ -48,14 +48,13 @@ class Timeline:
         measured: str = "",
         pinned_rate: float = 0.0,
     ) -> None:
-        self.events, self.memory, self.submitted = list(events), list(memory), list(submitted)
-        self.calls, self.pinned_rate = list(calls), pinned_rate
-        self.capacity_bytes, self.measured = tuple(capacity_bytes), measured
+        self.events, self.submitted, self.calls = list(events), list(submitted), list(calls)
+        self.memory = [MemorySample(*sample) for sample in memory]
+        self.capacity_bytes = tuple(capacity_bytes)
+        self.measured, self.pinned_rate = measured, pinned_rate
         self.host_races: list[Race] = []  # races with the program's own writes, from pending.py
-        self._races: tuple[int, list[Race]] = (
-            0,
-            [],
-        )  # how many events were searched, and the result
+        self._races: list[Race] = []
+        self._searched = 0  # how many events had been submitted when those were found
 
     @property
     def seconds(self) -> float:
@@ -65,15 +64,16 @@ class Timeline:
     @property
     def peak_bytes(self) -> tuple[int, ...]:
         """The most bytes held at once, for each GPU."""
-        peaks = [0] * len(self.capacity_bytes)
+        peaks: dict[int, int] = defaultdict(int)
         for sample in self.memory:
             peaks[sample.device] = max(peaks[sample.device], sample.held)
-        return tuple(peaks)
+        gpus = max(len(self.capacity_bytes), max(peaks, default=-1) + 1)
+        return tuple(peaks[gpu] for gpu in range(gpus))
 
     @property
     def fits(self) -> bool:
-        """Whether every device's peak is within its memory."""
-        return all(p <= c for p, c in zip(self.peak_bytes, self.capacity_bytes, strict=True))
+        """Whether every GPU's peak is within its memory, where that is known."""
+        return all(p <= c for p, c in zip(self.peak_bytes, self.capacity_bytes, strict=False))
 
     @property
     def races(self) -> list[Race]:
@@ -89,9 +89,9 @@ class Timeline:
         >>> [(race.first.name, race.second.name) for race in gpu.machine.timeline.races]
         [('sin', 'cos')]
         """
-        if self._races[0] != len(self.submitted):
-            self._races = len(self.submitted), find_races(self.submitted)
-        return self._races[1] + self.host_races
+        if self._searched != len(self.submitted):
+            self._races, self._searched = find_races(self.submitted), len(self.submitted)
+        return self._races + self.host_races
 
     def summary(self) -> Summary:
         """The time, bytes and rate of each kind of work and each kernel, and each GPU's idle time.
@@ -121,7 +121,8 @@ class Timeline:
 
     def __getstate__(self) -> dict[str, object]:
         """Copied events lose their accesses, so a copy or a pickle takes the races with it."""
-        return vars(self) | {"_races": (len(self.submitted), self.races), "host_races": []}
+        races = self.races
+        return vars(self) | {"_races": races, "host_races": []}
 
     def __repr__(self) -> str:
         events = plural(len(self.events), "event")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from ..arguments import as_path, list_of, one_number, whole_number
+from ..arguments import as_path, instance_of, list_of, one_number, whole_number
 from ..errors import GpuError
 from ..files import AnyPath, decode, read_bytes, write_whole
 from ..hardware.costs import cost_of_kernel
@@ -38,8 +38,7 @@ class Config:
 
     def __post_init__(self) -> None:
         whole_number("workspace_bytes", self.workspace_bytes)
-        if not isinstance(self.label, str):
-            raise TypeError(f"label must be a str, not {self.label!r}.")
+        instance_of("label", self.label, str, "be a str")
         if not 0 <= one_number("seconds", self.seconds, "2e-3") < math.inf:
             raise ValueError(f"seconds must be finite and 0 or more, not {self.seconds!r}.")
 
@@ -98,8 +97,7 @@ def tune(
     if not match:
         raise ValueError(f"version must be text like '0.4.1', or 'unknown', not {version!r}.")
     stamp = f"v{match[1]}" if match[1] else version
-    if not isinstance(problem, str):
-        raise TypeError(f"problem must be a str that names it, not {problem!r}.")
+    instance_of("problem", problem, str, "be a str that names it")
     configs = list_of("configs", configs, Config)
     if len({config.label for config in configs}) < len(configs):
         raise ValueError("Two configurations share a label, so a record could not tell them apart.")
