@@ -1,4 +1,4 @@
-"""The few CuPy calls that calibrate/cuda.py makes, faked with NumPy on the host's own memory.
+"""The few CuPy calls that RealMachine makes, faked with NumPy on the host's own memory.
 
 Everything happens at once, in the order submitted. So this tests addresses, pitches, FFT layouts
 and bookkeeping. It cannot test timing, races, or whether CuPy really behaves like this.
@@ -61,6 +61,7 @@ def make(cards=1):
         def record(self, event):
             assert event.card == self.card == state.card
             event.tick = next(ticks)
+            return event
 
         def wait_event(self, event):
             assert self.card == state.card

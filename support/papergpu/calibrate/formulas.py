@@ -43,7 +43,10 @@ extern "C" __global__ void formula(long long count, {out}* out, {parameters}) {{
 
 
 class Placeholder(NDArrayOperatorsMixin):
-    """An array with no values, which records OPERATIONS as C++ and refuses all others."""
+    """An array with no values, which records OPERATIONS as C++ and refuses all others.
+
+    `code` is its name in C++. A kernel's placeholders share `notes`: its statements and numbers.
+    """
 
     def __init__(self, code: str, dtype: np.dtype[Any], notes: tuple[list[str], list[Any]]) -> None:
         self.code, self.dtype, self.notes = code, dtype, notes
@@ -106,7 +109,8 @@ def translate(
         source = _source(" ".join(statements), result.code, out_dtype, dtypes, kinds)
     except Exception:  # the kernel will be run on real arrays, which shows any fault of its own
         return None
-    return None if result.dtype.kind == "c" != out_dtype.kind else (source, numbers)
+    loses_imaginary_part = result.dtype.kind == "c" and out_dtype.kind != "c"
+    return None if loses_imaginary_part else (source, numbers)
 
 
 @cache

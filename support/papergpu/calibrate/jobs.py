@@ -110,13 +110,8 @@ def _slabs(name: str, machine: Any, size: int = 250) -> Setup:
 
 
 # By the answer's name: how many GPUs it has, and its job.
-JOBS: dict[str, tuple[int, Callable[..., Setup]]] = {
-    **{
-        job.__name__: (1, job)
-        for job in (double_on_gpu, square_and_add, send_frames, take_turns, pipeline, two_buffers)
-    },
-    **{
-        name: (4, partial(_slabs, name))
-        for name in ("slab_exchange", "slab_fft", "stream_fft", "packed_fft", "long_fft")
-    },
-}
+JOBS: dict[str, tuple[int, Callable[..., Setup]]] = {}
+for job in (double_on_gpu, square_and_add, send_frames, take_turns, pipeline, two_buffers):
+    JOBS[job.__name__] = 1, job
+for name in ("slab_exchange", "slab_fft", "stream_fft", "packed_fft", "long_fft"):
+    JOBS[name] = 4, partial(_slabs, name)

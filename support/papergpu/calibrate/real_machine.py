@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, Self
+from functools import cache, lru_cache, partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,24 +11,16 @@ from numpy.typing import DTypeLike, NDArray
 import papergpu as pg
 from papergpu.extras.needs import require
 from papergpu.simulator.arguments import true_or_false, whole_number
-from papergpu.simulator.gpu.copies import (
-    Side,
-    check_sides,
-    checked_download,
-    checked_upload,
-    direction_of,
-)
+from papergpu.simulator.gpu import copies
+from papergpu.simulator.gpu.copies import Side
 from papergpu.simulator.gpu.device import check_index
 from papergpu.simulator.gpu.launches import Array, checked_launch, checked_result
 from papergpu.simulator.gpu.memory import Allocation, Buffer, as_buffer, check_free
 from papergpu.simulator.hardware.routes import checked_copy
 
-from .formulas import translate
+from . import formulas
+from .cuda import Cuda, RealEvent, RealStream, Subset, check_aligned, check_stream
 from .real_plans import RealPlan
-from .real_streams import RealEvent, RealStream, Subset, check_aligned, check_stream
-
-if TYPE_CHECKING:
-    from .cuda import Cuda
 
 _checked_copy = lru_cache(typed=True)(checked_copy)  # most programs repeat a few sizes
 
@@ -36,23 +28,25 @@ _checked_copy = lru_cache(typed=True)(checked_copy)  # most programs repeat a fe
 class RealDevice(Subset):
     """One of a RealMachine's `devices`. The simulator's help() describes each call."""
 
-    def __init__(self, cuda: "Cuda", index: int) -> None:
-        self._cuda, self.index, self.null_stream = cuda, index, RealStream(cuda, index, 0)
+    def __init__(self, cuda: Cuda, index: int) -> None:
+        self._cuda, self.index, self.null_stream = cuda, index, cuda.null_streams[index]
+        self._compile = cache(cuda.cupy.RawKernel)
         self._tried: set[Hashable] = set()
         self.allocations: list[Allocation] = []
 
     def malloc(self, size: int, name: str = "buffer") -> Buffer:
         cuda, size = self._cuda, whole_number("size", size)
-        address = cuda.malloc(self.index, size)
+        cuda.use(self.index)
+        address = int(cuda.runtime.malloc(size))
         self.allocations.append(Allocation(name, cuda, self.index, address, size, cuda.now()))
         return Buffer(self.allocations[-1])
 
     def free(self, buffer: Buffer | None) -> None:
         if buffer is not None:
-            check_free(self._cuda, buffer, self.index)
-            buffer.allocation.freed_at = self._cuda.synchronize()  # another GPU may be reading it
-            self.allocations.remove(buffer.allocation)
-            self._cuda.free(buffer.address)
+            block = check_free(self._cuda, buffer, self.index)
+            block.freed_at = self._cuda.synchronize()  # another GPU may be reading it
+            self.allocations.remove(block)
+            self._cuda.runtime.free(block.address)
 
     def launch(
         self,
@@ -73,12 +67,12 @@ class RealDevice(Subset):
         check_stream(stream, cuda, [self.index], "The kernel")
         for array in (*inputs, output):
             check_aligned(array.buffer, array.dtype)
-        formula = translate(kernel, tuple([array.dtype for array in inputs]), output.dtype)
+        formula = formulas.translate(kernel, tuple([array.dtype for array in inputs]), output.dtype)
         if formula and inputs[0].length == output.length:
-            work = partial(cuda.launch_formula, *formula, inputs, output)
+            work = partial(self._run_formula, *formula, inputs, output)
         else:
             self._try_on_host(name, kernel, inputs, output)
-            work = partial(cuda.launch_function, kernel, inputs, output)
+            work = partial(self._run_function, kernel, inputs, output)
         nbytes = sum([array.nbytes for array in inputs]) + output.nbytes
         try:
             cuda.submit(pg.Event(name, "kernel", self.index, nbytes=nbytes), stream, work)
@@ -87,6 +81,30 @@ class RealDevice(Subset):
                 f"The kernel {name!r} cannot run on a real GPU ({error}). Keep it to NumPy's "
                 "arithmetic on its own arguments."
             ) from error
+
+    def _run_formula(
+        self, source: str, numbers: list[Any], inputs: list[Array], output: Array, stream: Any
+    ) -> None:
+        """Run the CUDA C++ that formulas.translate made of a kernel."""
+        kernel = self._compile(source, "formula", ("--std=c++17",))
+        blocks = output.length // (formulas.THREADS * formulas.VALUES_A_THREAD) + 1
+        addresses = [array.buffer.address for array in (output, *inputs)]
+        with stream:  # CuPy passes a Python int as 64 bits, so it serves as a pointer too
+            kernel((blocks,), (formulas.THREADS,), (output.length, *addresses, *numbers))
+
+    def _run_function(self, kernel: Any, inputs: list[Array], output: Array, stream: Any) -> None:
+        """Run any other kernel. NumPy's functions hand CuPy's arrays on to CuPy."""
+        cupy, written = self._cuda.cupy, self._cuda.view(output)
+        # In place, the input must be the very same array as the output, or CuPy would copy it.
+        read = [written if array == output else self._cuda.view(array) for array in inputs]
+        with stream:
+            if isinstance(kernel, np.ufunc) and kernel.signature is None:
+                kernel(*read, out=written)
+                return
+            result = kernel(*read)
+            if not isinstance(result, cupy.ndarray) or result.size != written.size:
+                raise TypeError(f"it must return {written.size} values, in an array on the GPU")
+            cupy.copyto(written, result, "same_kind")
 
     def _try_on_host(self, name: str, kernel: Any, inputs: list[Array], output: Array) -> None:
         """Try a kernel on arrays of ones, to catch a write to its input, which CuPy would allow."""
@@ -106,7 +124,9 @@ class RealDevice(Subset):
         return RealEvent(self._cuda, self.index)
 
     def synchronize(self) -> float:
-        return self._cuda.synchronize(self.index)
+        self._cuda.use(self.index)
+        self._cuda.runtime.deviceSynchronize()
+        return self._cuda.now()
 
 
 class RealMachine(Subset):
@@ -124,20 +144,18 @@ class RealMachine(Subset):
     array([1., 4., 9.])
     """
 
-    __slots__ = ("_arrays", "cuda", "current_device", "devices", "shared", "timed")
+    __slots__ = ("_arrays", "_to_unpin", "cuda", "current_device", "devices", "shared", "timed")
     data = True
     plan_fft = RealPlan  # pg.plan_fft hands its arguments on to this
 
     def __init__(self, devices: int = 1, *, timed: bool = False) -> None:
         devices, self.timed = whole_number("devices", devices, 1), true_or_false("timed", timed)
         require("gpu")
-        from .cuda import Cuda
-
-        self.cuda = Cuda(devices)
-        self.cuda.restart(self.timed)
+        self.cuda = Cuda(devices, self.timed)
         self.current_device: int | RealDevice = 0
         self.devices = tuple(RealDevice(self.cuda, index) for index in range(devices))
-        self._arrays: dict[int, tuple[NDArray[Any], int | None]] = {}  # by id: array, address
+        self._arrays: dict[int, NDArray[Any]] = {}  # the pinned arrays by id, to keep them alive
+        self._to_unpin: list[int] = []  # the addresses of those that were pageable before
         self.shared = self.cuda.cards < devices
         if self.shared:
             warnings.warn(sharing(devices, self.cuda.cards), stacklevel=2)
@@ -176,7 +194,13 @@ class RealMachine(Subset):
         while isinstance(whole.base, np.ndarray):
             whole = whole.base
         if id(whole) not in self._arrays:
-            self._arrays[id(whole)] = whole, self.cuda.pin(whole)
+            if whole.size and not self._is_pinned(whole):
+                self.cuda.runtime.hostRegister(whole.ctypes.data, whole.nbytes, 1)  # 1: every GPU
+                self._to_unpin.append(whole.ctypes.data)
+            self._arrays[id(whole)] = whole
+
+    def _is_pinned(self, array: NDArray[Any]) -> bool:
+        return bool(self.cuda.runtime.pointerGetAttributes(array.ctypes.data).type)
 
     def memcpy(
         self, dst: Side, src: Side, nbytes: int, pinned: bool = True, *, stream: Any = None
@@ -189,32 +213,41 @@ class RealMachine(Subset):
         pinned: bool = True, *, stream: Any = None,
     ) -> None:  # fmt: skip
         sizes = dict(width=width, height=height, src_pitch=src_pitch, dst_pitch=dst_pitch)
-        cuda, copy = self.cuda, _checked_copy(pinned, direction_of(dst, src), **sizes)
+        cuda, copy = self.cuda, _checked_copy(pinned, copies.direction_of(dst, src), **sizes)
         if not width or not height:
             return
-        check_sides(cuda, dst, src, copy)
+        copies.check_sides(cuda, dst, src, copy)
         devices = [side.device for side in (src, dst) if isinstance(side, Buffer)]
         check_stream(stream, cuda, devices, "The copy")
-        to, of = (s.address if isinstance(s, Buffer) else s.ctypes.data for s in (dst, src))
-        array, address = (src, of) if copy.direction == "h2d" else (dst, to)
-        on_host, in_background = isinstance(array, np.ndarray), stream is not None and pinned
+        array = dst if isinstance(src, Buffer) else src  # the side on the host, if there is one
+        in_background = stream is not None and pinned
         if isinstance(array, np.ndarray) and in_background:
             self.pin(array)
-        cuda.submit(_copy_event(copy, devices), stream, partial(cuda.copy, to, of, copy))
-        if on_host and not in_background and cuda.is_pinned(address):
+        cuda.submit(_copy_event(copy, devices), stream, partial(self._run_copy, dst, src, copy))
+        if isinstance(array, np.ndarray) and not in_background and self._is_pinned(array):
             # The caller may use the array at once, and CUDA waits by itself only if it is pageable.
             (stream or self).synchronize()
+
+    def _run_copy(self, dst: Side, src: Side, copy: pg.Copy, stream: Any) -> None:
+        runtime = self.cuda.runtime
+        target, source = (s.address if isinstance(s, Buffer) else s.ctypes.data for s in (dst, src))
+        how = runtime.memcpyDefault, stream.ptr  # the runtime can tell where an address is
+        if copy.height == 1:
+            runtime.memcpyAsync(target, source, copy.width, *how)
+        else:
+            sides = target, copy.dst_pitch, source, copy.src_pitch
+            runtime.memcpy2DAsync(*sides, copy.width, copy.height, *how)
 
     def upload(
         self, buffer: Buffer, array: Any, *, pinned: bool = True, stream: Any = None
     ) -> None:
-        array = np.ascontiguousarray(checked_upload(self.cuda, buffer, array))
+        array = np.ascontiguousarray(copies.checked_upload(self.cuda, buffer, array))
         self.memcpy(buffer, array, array.nbytes, pinned, stream=stream)
 
     def download(
         self, buffer: Buffer, dtype: DTypeLike = float, shape: Any = None, *, stream: Any = None
     ) -> NDArray[Any]:
-        like = checked_download(self.cuda, buffer, dtype, shape)
+        like = copies.checked_download(self.cuda, buffer, dtype, shape)
         # A new NumPy array would be pageable and never touched, which is 30 times slower.
         array: NDArray[Any] = self.cuda.empty_pinned(like.shape, like.dtype)
         self.memcpy(array, buffer, array.nbytes, pinned=False, stream=stream)
@@ -226,10 +259,9 @@ class RealMachine(Subset):
         for gpu in self.devices:
             for block in list(gpu.allocations):
                 gpu.free(Buffer(block))
-        while self._arrays:
-            _array, address = self._arrays.popitem()[1]
-            if address:
-                self.cuda.unpin(address)
+        while self._to_unpin:
+            self.cuda.runtime.hostUnregister(self._to_unpin.pop())
+        self._arrays.clear()
         self.cuda.streams_made = self.current_device = 0
 
     def __enter__(self) -> Self:

@@ -7,9 +7,10 @@ from typing import Any
 
 import papergpu as pg
 from papergpu.simulator.fft.layouts import row_major
+from papergpu.simulator.gpu.launches import Array
 from papergpu.simulator.gpu.memory import Buffer, as_buffer, check_buffer
 
-from .real_streams import RealStream, Subset, check_aligned, check_stream
+from .cuda import RealStream, Subset, check_aligned, check_stream
 
 
 @cache
@@ -38,15 +39,19 @@ class RealPlan(Subset):
         for what, asked in lacks.items():
             if asked:
                 raise NotImplementedError(f"On a real GPU, pg.plan_fft cannot take {what} here.")
-        self._cuda = cuda = machine.cuda
-        self._device, self._dtype = brick.device, plan.complex_dtype
-        self._inverse, self._in_place = plan.inverse, plan.in_place
+        self._cuda, self._device, self._dtype = machine.cuda, brick.device, plan.complex_dtype
+        cufft, self._in_place = self._cuda.cufft, plan.in_place
+        self._direction = cufft.CUFFT_INVERSE if plan.inverse else cufft.CUFFT_FORWARD
         self._nbytes = prod(shape) * self._dtype.itemsize
         name = f"transform axis {', '.join(map(str, axes))}"
         self._event = pg.Event(name, "transform", brick.device, nbytes=2 * self._nbytes)
-        batch = (after, 1, after) if after > 1 else (1, prod(lengths), before)
-        self._fft = (brick.device % cuda.cards, lengths, *batch, plan.precision)
-        self._needs = int(cuda.plan(self._fft, None, None).work_area.mem.size)
+        # cuFFT's stride is the elements from one value to the next, and its distance those from one
+        # FFT to the next. The input and the output are laid out alike.
+        stride, distance, batch = (after, 1, after) if after > 1 else (1, prod(lengths), before)
+        side = lengths, stride, distance
+        kind = cufft.CUFFT_C2C if plan.precision == "single" else cufft.CUFFT_Z2Z
+        self._arguments = (lengths, *side, *side, kind, batch, "C", -1, None)
+        self._needs = int(self._cufft_plan().work_area.mem.size)
         self._area: Buffer | None = None
         self.work_bytes = tuple(self._needs * (g.index == self._device) for g in machine.devices)
 
@@ -61,7 +66,6 @@ class RealPlan(Subset):
         *,
         stream: RealStream | None = None,
     ) -> None:
-        cuda = self._cuda
         if self._in_place and outputs is not None and list(outputs) != list(inputs):
             raise ValueError("This plan is in place: its output lands in `inputs`. Omit `outputs`.")
         src = dst = self._view("inputs", inputs)
@@ -69,22 +73,39 @@ class RealPlan(Subset):
             dst = self._view("outputs", outputs)
             if outputs and abs(outputs[0].address - inputs[0].address) < self._nbytes:
                 raise ValueError("The input and the output overlap. Plan with in_place=True.")
-        check_stream(stream, cuda, [self._device], "The plan")
+        check_stream(stream, self._cuda, [self._device], "The plan")
         if self._area:
-            area = self._checked("The work area", self._area, self._needs)
-            plan = cuda.plan(self._fft, area.address, None)
+            plan = self._cufft_plan(self._checked("The work area", self._area, self._needs).address)
         else:
             # The simulator gives each run an area of its own. One for each stream is as safe.
-            plan = cuda.plan(self._fft, None, stream.raw.ptr if self._needs and stream else None)
-        cuda.submit(self._event, stream, partial(cuda.execute, plan, src, dst, self._inverse))
+            plan = self._cufft_plan(owner=stream.raw.ptr if self._needs and stream else None)
+
+        def work(raw_stream: Any) -> None:
+            with raw_stream:
+                plan.fft(src, dst, self._direction)
+
+        self._cuda.submit(self._event, stream, work)
+
+    def _cufft_plan(self, area: int | None = None, owner: int | None = None) -> Any:
+        """A cuFFT plan whose work area is at the address `area`, or else is `owner`'s alone."""
+        cuda = self._cuda
+        key = self._device % cuda.cards, self._arguments, area, owner
+        if key not in cuda.plans:
+            # CuPy has no cufftSetWorkArea, but it asks the allocator for an area as it plans.
+            allocator = None if area is None else partial(cuda.pointer, self._device, area)
+            cuda.use(self._device)
+            with cuda.cupy.cuda.using_allocator(allocator):
+                cuda.plans[key] = cuda.cufft.PlanNd(*self._arguments)
+        return cuda.plans[key]
 
     def _view(self, name: str, buffers: object) -> Any:
         if not isinstance(buffers, list | tuple) or len(buffers) != 1:
             raise ValueError(f"{name} must be a list of 1 buffer.")
         buffer = self._checked(f"{name}[0]", buffers[0], self._nbytes)
         check_aligned(buffer, self._dtype)
-        return self._cuda.view(buffer, self._dtype, self._nbytes // self._dtype.itemsize)
+        return self._cuda.view(Array(buffer, self._dtype, self._nbytes // self._dtype.itemsize))
 
     def _checked(self, what: str, value: object, nbytes: int) -> Buffer:
-        check_buffer(buffer := as_buffer(what, value), self._cuda, nbytes, what, self._device)
+        buffer = as_buffer(what, value)
+        check_buffer(buffer, self._cuda, nbytes, what, self._device)
         return buffer

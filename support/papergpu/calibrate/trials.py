@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from statistics import median_low
 from typing import Any
 
@@ -41,10 +42,11 @@ class Trial:
 
     def __repr__(self) -> str:
         devices = JOBS[self.exercise][0]
+        caveat = f" {sharing(devices, self.cards)}" if self.cards < devices else ""
         return (
             f"{self.exercise}: right in {sum(self.right)} of {plural(len(self.right), 'run')}, "
-            f"median {pg.format_time(self.seconds)}, measured on {self.gpu}."
-        ) + f" {sharing(devices, self.cards)}" * (self.cards < devices)
+            f"median {pg.format_time(self.seconds)}, measured on {self.gpu}.{caveat}"
+        )
 
 
 def simulate(
@@ -80,37 +82,31 @@ def run_for_real(exercise: str, answer: Callable[..., Any], runs: int = 5, **opt
     (devices, job), runs = _job(exercise, answer), whole_number("runs", runs, least=1)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Trial repeats it
         machine = RealMachine(devices)
+    cuda, right, times, submitting = machine.cuda, [], [], []
     # The first run compiles. The last keeps a timeline, which slows it. Neither is counted.
-    _, *done, last = (
-        _run_once(machine, answer, job(machine, **options), timed=run > runs)
-        for run in range(runs + 2)
-    )
-    right, times, submitted, _ = map(list, zip(*done, strict=True))
-    cuda, middle = machine.cuda, times.index(median_low(times))
-    return Trial(exercise, options, cuda.name, cuda.cards, right, times, submitted[middle], last[3])
+    for run in range(runs + 2):
+        with machine:
+            arguments, is_right = job(machine, **options)
+            for argument in arguments:
+                if isinstance(argument, np.ndarray):
+                    machine.pin(argument)
+            cuda.restart(timed=run > runs)
+            result = answer(machine, *arguments)
+            end, calls, events = machine.synchronize(), cuda.submitted, cuda.events()
+            if not calls:
+                raise ValueError("That answer gave the GPU no work. Does it pass its check?")
+            if 1 <= run <= runs:
+                times.append(end - calls[0])
+                submitting.append(calls[-1] - calls[0])
+                right.append(is_right(result))
+        del arguments, is_right, result  # so that the next run can reuse their memory
+    submitted, events = submitting[times.index(median_low(times))], _from_zero(events)
+    return Trial(exercise, options, cuda.name, cuda.cards, right, times, submitted, events)
 
 
 def seconds_of(events: Sequence[pg.Event]) -> float:
     """When the last of these events ends."""
     return max((event.end for event in events), default=0.0)
-
-
-def _run_once(
-    machine: RealMachine, answer: Callable[..., Any], setup: Setup, timed: bool
-) -> tuple[bool, float, float, list[pg.Event]]:
-    """Whether the values were right, the run's time, the time spent submitting, and the events."""
-    arguments, is_right = setup
-    with machine:
-        for argument in arguments:
-            if isinstance(argument, np.ndarray):
-                machine.pin(argument)
-        machine.cuda.restart(timed)
-        result = answer(machine, *arguments)
-        end, calls = machine.synchronize(), machine.cuda.submitted
-        if not calls:
-            raise ValueError("That answer gave the GPU no work. Does it pass the lesson's check?")
-        measured = end - calls[0], calls[-1] - calls[0], _from_zero(machine.cuda.events())
-        return is_right(result), *measured
 
 
 def _job(exercise: str, answer: object) -> tuple[int, Callable[..., Setup]]:
@@ -126,15 +122,12 @@ def _from_zero(events: list[pg.Event]) -> list[pg.Event]:
 
 
 def save_trials(path: AnyPath, trials: Mapping[str, Trial]) -> None:
-    """Write named trials to a new JSON file, one to a line, with times to the nanosecond."""
-    lines = []
-    for label, trial in trials.items():
-        events = [[getattr(event, column) for column in COLUMNS] for event in trial.events]
-        text = json.dumps(vars(trial) | {"events": events})
-        rounded = json.loads(text, parse_float=lambda number: round(float(number), 9))
-        lines.append(f"{json.dumps(label)}: {json.dumps(rounded, separators=(',', ':'))}")
-    body = ",\n".join(lines)
-    text = f'{{"format": {FORMAT}, "columns": {json.dumps(COLUMNS)}, "trials": {{\n{body}\n}}}}\n'
+    """Write named trials to a new JSON file. Each event is a row of the file's "columns"."""
+    saved = {
+        label: vars(trial) | {"events": list(map(attrgetter(*COLUMNS), trial.events))}
+        for label, trial in trials.items()
+    }
+    text = json.dumps({"format": FORMAT, "columns": COLUMNS, "trials": saved}) + "\n"
     write_whole(path, text.encode("utf-8"), overwrite=False, read_back=True)
 
 

@@ -38,8 +38,7 @@ def fake(request, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupyx", cupy)
     monkeypatch.setitem(sys.modules, "cupy.cuda", cupy.cuda)
     monkeypatch.setattr(real_machine, "require", lambda extra: None)
-    yield cupy.state
-    sys.modules.pop("papergpu.calibrate.cuda", None)
+    return cupy.state
 
 
 @pytest.fixture
