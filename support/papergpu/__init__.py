@@ -4,8 +4,7 @@ These names are public, and so are the modules that docs/reference.md lists. The
 """
 
 from .calibrate.copy_fit import fit_copies
-from .calibrate.measurements import data_path, measurements
-from .calibrate.timings import read_timings
+from .calibrate.measurements import data_path, measurements, read_timings
 from .extras.tokens import plan_from_token
 from .simulator.errors import GpuError
 from .simulator.fft.callbacks import function_pointer

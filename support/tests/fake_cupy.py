@@ -137,6 +137,9 @@ def make(cards=1):
         pointerGetAttributes=attributes,
         hostRegister=lambda address, size, flags: state.pinned.update({address: size}),
         hostUnregister=state.pinned.pop,
+        memcpyHostToDevice=1,
+        memcpyDeviceToHost=2,
+        memcpyDeviceToDevice=3,
         memcpyDefault=4,
         memcpyAsync=lambda dst, src, size, *rest: copy(dst, size, src, size, size, 1, *rest),
         memcpy2DAsync=copy,
@@ -153,4 +156,4 @@ def make(cards=1):
         get_elapsed_time=lambda first, second: second.tick - first.tick,
     )
     names = {"ndarray": Array, "copyto": copyto, "RawKernel": raw_kernel, "empty_pinned": np.empty}
-    return SimpleNamespace(cuda=cuda, state=state, **names)
+    return SimpleNamespace(cuda=cuda, state=state, get_fft_plan=None, **names)

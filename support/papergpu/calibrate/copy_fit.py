@@ -12,7 +12,7 @@ from papergpu.simulator.hardware.costs import copy_seconds, copy_sizes, price
 from papergpu.simulator.hardware.profile import Profile, load_profile
 from papergpu.simulator.hardware.routes import ROUTERS, Copy
 
-from .timings import Timing
+from .measurements import Timing
 
 ROUTE_OF = {"flat": "flat", "memcpy2d": None, "kernel": "shader", "row_loop": "row_by_row"}
 
@@ -90,7 +90,6 @@ def fit_copies(timings: Sequence[Timing], base: AnyPath | Profile = "h100") -> C
     Each method's widths are sorted; the 1st, 3rd, 5th... are fitted and the rest tested.
     Constants that the timings say nothing about keep their values from `base`.
 
-    >>> import papergpu as pg
     >>> fit = fit_copies(pg.read_timings(pg.data_path("h100/copies.csv")))
     >>> fit.profile.constants["h2d_row_seconds"].text
     '2.35 ns'

@@ -2,21 +2,18 @@
 
 import json
 from collections import defaultdict
-from dataclasses import astuple, replace
+from dataclasses import replace
 from statistics import median
-from typing import Any
+from typing import Any, get_type_hints
 
 import papergpu as pg
 from papergpu.simulator.arguments import as_path, one_of
 from papergpu.simulator.files import AnyPath, read_text
-from papergpu.simulator.hardware.profile import Profile
+from papergpu.simulator.hardware.profile import PARENTS, Profile
 
-from . import tables
 from .copy_fit import CopyFit
-from .tables import Row
+from .measurements import FORMAT, Row, Timing, read_csv
 
-FORMAT = 1
-BASES = {"nvidia": "h100", "amd": "mi300x"}
 INHERITED = "inherited from "
 CALLS = {  # each row of calls.csv, and the constant that it sets
     "launch": "launch_seconds",
@@ -26,6 +23,7 @@ CALLS = {  # each row of calls.csv, and the constant that it sets
     "wait": "wait_call_seconds",
 }
 COLUMNS: dict[str, dict[str, type]] = {
+    "copies.csv": get_type_hints(Timing),
     "calls.csv": {"call": str, "seconds": float},
     "kernels.csv": {"kernel": str, "bytes": int, "seconds": float},
     "ffts.csv": {"shape": str, "batch": int, "dtype": str, "work_bytes": int, "seconds": float},
@@ -44,14 +42,14 @@ def read_card(folder: AnyPath) -> Row:
         raise ValueError(f"{path} is damaged: {error}") from None
     if card.get("format", FORMAT) != FORMAT:
         raise ValueError(f"{path} has format {card['format']!r}, but this version reads {FORMAT}.")
-    if not {"name", "memory_bytes"} <= set(card) or card.get("vendor") not in list(BASES):
+    if not {"name", "memory_bytes"} <= set(card) or card.get("vendor") not in list(PARENTS):
         raise ValueError(f"{path} needs a name, memory_bytes, and a vendor of nvidia or amd.")
     return card
 
 
 def read_table(path: AnyPath) -> list[Row]:
-    """The rows of any table of a run but copies.csv, which pg.read_timings reads."""
-    return tables.read_table(path, COLUMNS[one_of("The file", as_path(path).name, COLUMNS)])
+    """The rows of one of a run's tables, whose name says which columns it has."""
+    return read_csv(path, COLUMNS[one_of("The file", as_path(path).name, COLUMNS)])
 
 
 def fit_profile(folder: AnyPath) -> CopyFit:
@@ -60,10 +58,13 @@ def fit_profile(folder: AnyPath) -> CopyFit:
     The profile is for a program whose calls are as cheap as C++'s. See `with_calls` for Python's.
     """
     folder, card = as_path(folder), read_card(folder)
-    profile = replace(_inherited(BASES[card["vendor"]]), name=card["name"])
-    profile = profile.with_values(
-        "measured", "as the driver reports it", memory_bytes=card["memory_bytes"]
-    )
+    base = PARENTS[card["vendor"]]
+    profile = replace(pg.load_profile(base), name=card["name"])
+    for key, old in profile.constants.items():
+        source = f"{INHERITED}the {base} profile, where it is {old.origin}: {old.source}"
+        profile = profile.with_values("illustrative", source, name=None, **{key: old.value})
+    source = "as the driver reports it"
+    profile = profile.with_values("measured", source, memory_bytes=card["memory_bytes"])
     profile = _with_kernels(profile, read_table(folder / "kernels.csv"))
     profile = _with_allocations(profile, read_table(folder / "allocations.csv"))
     fit = pg.fit_copies(pg.read_timings(folder / "copies.csv"), profile)
@@ -88,15 +89,6 @@ def with_calls(profile: Profile, folder: AnyPath) -> Profile:
         values[f"{way}_latency"] = profile[f"{way}_latency"] + max(seconds["copy"] - before, 0)
     for key, value in values.items():
         profile = _measured(profile, key, value, "with Python's calls through RealMachine")
-    return profile
-
-
-def _inherited(base: str) -> Profile:
-    """A shipped profile, with every value marked as borrowed from another GPU."""
-    profile = pg.load_profile(base)
-    for key, old in profile.constants.items():
-        source = f"{INHERITED}the {base} profile, where it is {old.origin}: {old.source}"
-        profile = profile.with_values("illustrative", source, name=None, **{key: old.value})
     return profile
 
 
@@ -144,8 +136,6 @@ def predict_fft(profile: Profile, row: Row) -> float:
 
 def read_seconds(path: AnyPath) -> dict[tuple[Any, ...], float]:
     """A timing file as a mapping from each case to its time."""
-    if as_path(path).name == "copies.csv":
-        return {astuple(timing)[:-1]: timing.seconds for timing in pg.read_timings(path)}
     rows = ([row[key] for key in row if key != "work_bytes"] for row in read_table(path))
     return {tuple(case): seconds for *case, seconds in rows}
 

@@ -1,10 +1,11 @@
-"""Time the copies, FFTs and allocations of a real GPU, through CuPy."""
+"""Time the calls, copies, FFTs and allocations of a real GPU, through CuPy."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import astuple
 from functools import partial
-from statistics import median
+from itertools import product
+from statistics import mean, median
 from time import perf_counter
 from typing import Any
 
@@ -14,11 +15,12 @@ from cupy.cuda import cufft, runtime
 from cupyx import empty_pinned
 from cupyx.scipy.fftpack import get_fft_plan
 
-from .calls import time_calls
-from .cases import FftCase
-from .real_machine import RealMachine
-from .timings import Timing
+import papergpu as pg
 
+from .measurements import Timing
+from .real_machine import RealMachine
+
+ROUNDS = 1000  # of calls. That takes seconds, so a busy moment does not decide the median
 THREADS = 256
 KINDS = {
     "h2d": runtime.memcpyHostToDevice,
@@ -62,35 +64,57 @@ class Gpu:
         """The seconds for one allocation and its free."""
         if allocator == "driver":
             return _wall_clock(lambda: runtime.free(runtime.malloc(size)))
-
-        def hundred() -> None:
-            for _ in range(100):
-                runtime.freeAsync(runtime.mallocAsync(size, 0), 0)
-
         pool = runtime.deviceGetDefaultMemPool(runtime.getDevice())
         keep = runtime.cudaMemPoolAttrReleaseThreshold
         before = runtime.memPoolGetAttribute(pool, keep)
         runtime.memPoolSetAttribute(pool, keep, 2**63)  # keep everything that is freed
         try:
-            return _wall_clock(hundred) / 100
+            return _wall_clock(lambda: runtime.freeAsync(runtime.mallocAsync(size, 0), 0), 100)
         finally:
             runtime.memPoolSetAttribute(pool, keep, before)
             runtime.memPoolTrimTo(pool, 0)
 
     def launch(self) -> float:
         """The seconds for each of 1000 empty kernels, queued."""
-        empty = self._modules[1].get_function("empty")
+        return _wall_clock(partial(self._modules[1].get_function("empty"), (1,), (1,), ()), 1000)
 
-        def thousand() -> None:
-            for _ in range(1000):
-                empty((1,), (1,), ())
+    @staticmethod
+    def calls() -> dict[str, float]:
+        """The host's seconds for each kind of call through RealMachine, by its name in calls.csv.
 
-        return _wall_clock(thousand) / 1000
+        The calls are mixed as in a real loop, and each finds its own row of the data. One call
+        repeated alone would stay in the CPU's caches, and seem faster than it is in a program.
+        """
+        machine: Any = RealMachine()
+        gpu, array, row = machine.devices[0], np.ones((16, 128)), pg.split((64,), (1,))
+        a, b, size = machine.malloc(array.nbytes), machine.malloc(array.nbytes), array[0].nbytes
+        stream, other = gpu.stream(), gpu.stream()
+        plan = pg.plan_fft(machine, row, row, in_place=True)
 
-    def calls(self) -> dict[str, float]:
-        """The seconds that each kind of call keeps the host, through RealMachine."""
-        with RealMachine() as machine:
-            return time_calls(machine)
+        def launch(kernel: Any, *buffers: pg.Buffer) -> None:
+            gpu.launch(kernel, buffers, count=128, stream=stream)
+
+        loop: list[tuple[str, Callable[[int], object]]] = [
+            ("copy", lambda i: machine.upload(a.at(i * size), array[i], stream=stream)),
+            ("launch", lambda i: launch(np.negative, a.at(i * size))),
+            ("execute", lambda i: plan.execute([a.at(i * size)], stream=stream)),
+            ("launch", lambda i: launch(lambda x, y: 0.5 * x + y, b, a.at(i * size))),
+            ("copy", lambda i: machine.memcpy(array[i], a.at(i * size), size, stream=stream)),
+            ("record and wait_event", lambda i: other.wait_event(stream.record())),
+        ]
+        rounds = defaultdict(list)
+        with machine:
+            for _ in range(ROUNDS):
+                times = defaultdict(list)
+                for i, (kind, call) in product(range(len(array)), loop):
+                    start = machine.now
+                    call(i)
+                    times[kind].append(machine.now - start)
+                idle = machine.synchronize()
+                times["wait"].append(stream.synchronize() - idle)
+                for kind, seconds in times.items():
+                    rounds[kind].append(mean(seconds))
+        return {kind: median(seconds) for kind, seconds in rounds.items()}
 
     def memory_pass(self, size: int) -> float:
         """The seconds for a kernel that reads `size` bytes and writes as many."""
@@ -99,24 +123,22 @@ class Gpu:
         case = Timing("kernel", "d2d", "none", size, 1, size, size, np.nan)
         return _gpu_clock(self._copier(case, dst.data.ptr, src.data.ptr))
 
-    def fft(self, case: FftCase) -> tuple[int, float]:
+    def fft(self, shape: tuple[int, ...], batch: int, dtype: str) -> tuple[int, float]:
         """The bytes of the plan's work area, and the seconds for one out-of-place transform."""
         _release_cached_memory()
-        *outer, last = (case.batch, *case.shape)
-        real = np.finfo(case.dtype).dtype
-        x = cupy.random.random((*outer, 2 * last), dtype=real).view(case.dtype)
+        x = cupy.random.random((batch, *shape[:-1], 2 * shape[-1]), np.finfo(dtype).dtype)
+        x = x.view(dtype)
         y = cupy.zeros_like(x)
         plan = get_fft_plan(x, axes=tuple(range(1, x.ndim)))
         seconds = _gpu_clock(partial(plan.fft, x, y, cufft.CUFFT_FORWARD))
         # An FFT's first output is the sum of its inputs.
         first, total = complex(y[-1].ravel()[0]), complex(x[-1].sum(dtype="complex128"))
         if not abs(first - total) <= 1e-3 * abs(total):
-            raise RuntimeError(f"{case} gave a wrong answer.")
+            raise RuntimeError(f"The {dtype} FFT of shape {shape} gave a wrong answer.")
         return (plan.work_area.mem.size if plan.work_area else 0), seconds
 
-    @contextmanager
-    def copies(self, size: int) -> Iterator[Callable[[Timing], float]]:
-        """Hold buffers of `size` bytes, and yield a function that times a copy between them."""
+    def copy_timer(self, size: int) -> Callable[[Timing], float]:
+        """A function that times a copy, between buffers of `size` bytes that it holds."""
         _release_cached_memory()
         pageable = np.random.default_rng(0).integers(1, 256, size, dtype=np.uint8)
         pinned = empty_pinned(size, np.uint8)
@@ -139,7 +161,7 @@ class Gpu:
                 raise RuntimeError(f"This copy did not deliver its last row: {astuple(case)[:-1]}.")
             return seconds
 
-        yield time_copy
+        return time_copy
 
     def _copier(self, case: Timing, dst: int, src: int) -> Callable[[], object]:
         """A function that submits the copy, with everything else worked out beforehand."""
@@ -174,18 +196,19 @@ def _release_cached_memory() -> None:
     cupy.get_default_memory_pool().free_all_blocks()
 
 
-def _wall_clock(submit: Callable[[], object]) -> float:
-    """The median time to submit and wait. A first run warms up, and says how many to take."""
+def _wall_clock(submit: Callable[[], object], count: int = 1) -> float:
+    """The median time to submit `count` times and then wait, divided by `count`."""
 
     def once() -> float:
         start = perf_counter()
-        submit()
+        for _ in range(count):
+            submit()
         runtime.deviceSynchronize()
         return perf_counter() - start
 
     runtime.deviceSynchronize()
-    first = once()
-    return median(once() for _ in range(1 if first > 0.5 else 3 if first > 0.02 else 11))
+    first = once()  # it warms up, and says how many runs there is time for
+    return median(once() for _ in range(1 if first > 0.5 else 3 if first > 0.02 else 11)) / count
 
 
 def _gpu_clock(submit: Callable[[], object]) -> float:

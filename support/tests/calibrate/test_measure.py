@@ -3,7 +3,6 @@
 import csv
 import shutil
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from setups import ROOT, files_in
 
 import papergpu as pg
 from papergpu import cli
-from papergpu.calibrate import cases, measure, runs
+from papergpu.calibrate import measure, runs
 from papergpu.calibrate.copy_fit import miss
 from papergpu.simulator.hardware.profile import Profile
 
@@ -152,11 +151,12 @@ class PretendGpu:
     def memory_pass(self, size):
         return 2 * size / 2e11
 
-    def fft(self, case):
+    def fft(self, shape, batch, dtype):
         return 0, 1e-3
 
-    def copies(self, size):
-        return nullcontext(lambda case: 1e-5 + case.width_bytes * case.height_rows / 6e9)
+    def copy_timer(self, size):
+        self.buffer_bytes = size
+        return lambda case: 1e-5 + case.width_bytes * case.height_rows / 6e9
 
 
 @pytest.fixture
@@ -170,7 +170,7 @@ def test_a_run_writes_tables_and_a_profile_that_recovers_the_gpu(gpu, tmp_path, 
     folder = tmp_path / "my gpü"
     assert measure_command([str(folder)]) == 0
     assert list(tmp_path.iterdir()) == [folder]
-    assert set(files_in(folder)) == {*runs.COLUMNS, "copies.csv", "card.json", "profile.toml"}
+    assert set(files_in(folder)) == {*runs.COLUMNS, "card.json", "profile.toml"}
     profile = pg.Machine(folder / "profile.toml").profile
     assert profile.name == "Pretend GPU"
     for key, value in {
@@ -203,15 +203,16 @@ def test_a_small_gpu_with_no_pool_still_gets_a_profile(gpu, tmp_path):
     assert {"malloc_byte_seconds", "d2d_row_seconds"} <= measured_keys(profile)
 
 
-@pytest.mark.parametrize("budget", [cases.LEAST_BUDGET, 777 * pg.MiB + 1, 60 * pg.GiB])
-def test_every_case_fits_its_budget(budget):
-    buffer = cases.copy_buffer_bytes(budget)
-    assert max(c.height_rows * c.dst_pitch_bytes for c in cases.copy_cases(budget)) <= buffer
-    assert 2 * max(buffer, cases.pass_bytes(budget)) <= budget
-    assert cases.pass_bytes(budget) % 16 == 0
-    assert max(cases.allocation_sizes(budget)) <= budget
-    ffts = cases.fft_cases(budget)
-    assert {len(case.shape) for case in ffts} == {1, 2, 3}
+@pytest.mark.parametrize("budget", [measure.LEAST_BUDGET, 777 * pg.MiB + 1, 60 * pg.GiB])
+def test_every_case_fits_its_budget(gpu, budget):
+    tables = measure.time_everything(gpu, budget)
+    assert max(rows * pitch for *_, rows, _, pitch, _ in tables["copies.csv"]) <= gpu.buffer_bytes
+    [_, (_, pass_bytes, _)] = tables["kernels.csv"]
+    assert 2 * max(gpu.buffer_bytes, pass_bytes) <= budget
+    assert pass_bytes % 16 == 0
+    assert max(size for _, size, _ in tables["allocations.csv"]) <= budget
+    ffts = measure.fft_cases(budget)
+    assert {len(shape) for shape, _, _ in ffts} == {1, 2, 3}
     for shape, batch, dtype in ffts:
         assert 0 < 6 * np.prod(shape) * batch * np.dtype(dtype).itemsize <= budget
 
@@ -221,7 +222,7 @@ def test_a_runtime_with_a_cliff_is_not_timed_for_hours(capsys):
         odd = case.method == "memcpy2d" and case.direction != "d2d" and case.src_pitch_bytes % 4
         return 8e-6 * case.height_rows if odd else 1e-4
 
-    every = cases.copy_cases(pg.GiB)
+    every = measure.copy_cases(256 * pg.MiB)
     rows = measure.measure_copies(before_the_fix, every)
     assert sum(row[-1] for row in rows) < 60 < sum(map(before_the_fix, every))
     assert sum(row[0] == "kernel" for row in rows) == sum(c.method == "kernel" for c in every)
@@ -229,7 +230,7 @@ def test_a_runtime_with_a_cliff_is_not_timed_for_hours(capsys):
 
 
 @pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (OSError("full"), 2)])
-@pytest.mark.parametrize("during", [(PretendGpu, "copies"), (Profile, "save")])
+@pytest.mark.parametrize("during", [(PretendGpu, "copy_timer"), (Profile, "save")])
 def test_a_run_that_stops_leaves_nothing(gpu, tmp_path, monkeypatch, during, error, status):
     def stop(*arguments):
         raise error

@@ -16,7 +16,7 @@ import record_trials
 from setups import ROOT
 
 import papergpu as pg
-from papergpu.calibrate import calls, jobs, real_machine, runs, trials
+from papergpu.calibrate import jobs, real_machine, runs, trials
 from papergpu.calibrate.real_machine import RealMachine
 from papergpu.exercises import lesson
 
@@ -34,8 +34,8 @@ SMALL = {
 @pytest.fixture
 def fake(request, monkeypatch):
     cupy = fake_cupy.make(getattr(request, "param", 1))
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setitem(sys.modules, "cupyx", cupy)
+    for name in ("cupy", "cupyx", "cupyx.scipy.fftpack"):
+        monkeypatch.setitem(sys.modules, name, cupy)
     monkeypatch.setitem(sys.modules, "cupy.cuda", cupy.cuda)
     monkeypatch.setattr(real_machine, "require", lambda extra: None)
     return cupy.state
@@ -195,9 +195,12 @@ def test_a_timed_machine_has_a_measured_timeline(fake):
     assert upload.start < upload.end < square.start < square.end
 
 
-def test_every_kind_of_call_is_timed(machine, monkeypatch):
-    monkeypatch.setattr(calls, "ROUNDS", 1)
-    seconds = calls.time_calls(machine)
+def test_every_kind_of_call_is_timed(fake, monkeypatch):
+    timers = importlib.import_module("papergpu.calibrate.timers")
+    del sys.modules[timers.__name__]  # it has imported the fake
+    monkeypatch.setattr(timers, "ROUNDS", 1)
+    seconds = timers.Gpu.calls()
+    assert not fake.blocks and not fake.pinned
     assert set(seconds) == set(runs.CALLS) and seconds["launch"] > 0
 
 

@@ -88,6 +88,9 @@ VARIANTS = {
     "byte-order mark and CRLF": saved(ROWS, newline="\r\n").encode("utf-8-sig"),
     "UTF-16 with tabs": saved(ROWS, "\t").encode("utf-16"),
     "semicolons and decimal commas": saved(ROWS, ";").replace(".", ",").encode(),
+    "a comment, and two files joined": saved(
+        [*ROWS[:9], ["# after lunch"], ROWS[0], *ROWS[9:]]
+    ).encode(),
     "capitals": saved(ROWS).upper().encode(),
     "column order": saved(row[::-1] for row in ROWS).encode(),
     "blank rows": saved([ROWS[0], [], [""] * 8, *ROWS[1:], []]).encode(),
@@ -125,7 +128,8 @@ def test_a_spreadsheets_file_reads_the_same(tmp_path, name):
         ("flat,h2d,pinned,64,1,64,64,", "seconds is empty"),
         ("flat,h2d,pinned,64,1,64,64,-1", "positive"),
         ("flat,h2d,pinned,64,1,64,64,nan", "positive"),
-        ("flat,up,pinned,64,1,64,64,1", "direction is 'up'"),
+        ("flat,up,pinned,64,1,64,64,1", "direction must be one of .*, not 'up'"),
+        ("flat,d2d,pinned,64,1,64,64,1", "for d2d, host_memory must be .*'none'"),
         ("flat,h2d,pinned,1.000,1,64,64,1", "plain digits"),
         ("flat,h2d,pinned,1.05E+06,1,64,64,1", "plain digits"),
         ("flat,h2d,pinned,1E+06,1,64,64,1", "plain digits"),
