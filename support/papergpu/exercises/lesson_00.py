@@ -88,12 +88,16 @@ def _check_doubling(answer: Any, values: list[float]) -> Any:
         result = answer(machine, buffer)
     except pg.GpuError as error:
         if error.kind == "another GPU":  # where it allocated shows which step went wrong
-            advice = "The new buffer is on GPU 0 too. Allocate it with `machine.devices[1].malloc`."
+            advice = (
+                "The new buffer is on GPU 0 too. `machine.malloc` uses the current device; "
+                "`machine.devices[1].malloc` uses GPU 1."
+            )
             require(machine.devices[0].used_bytes <= buffer.size, advice, str(error))
             advice = "GPU 1 has a buffer now. Launch the kernel on that one, from GPU 1."
             require(not machine.devices[1].used_bytes, advice, str(error))
         raise
-    advice = "Return the buffer itself, not its values. `launch` and `memcpy` do not return it."
+    require(not isinstance(result, np.ndarray), "Return the buffer itself. The check downloads it.")
+    advice = "Return the buffer that holds the result. `launch` and `memcpy` do not return it."
     require_type(result, pg.Buffer, "a device buffer", advice)
     kernels_on = {event.device for event in machine.timeline.events if event.kind == "kernel"}
     require(kernels_on, "No kernel ran. Double the values with a launch on GPU 1.")
@@ -106,7 +110,10 @@ def _check_doubling(answer: Any, values: list[float]) -> Any:
     require(not np.array_equal(got, np.square(values)), "That squares the values. Multiply by 2.")
     if np.array_equal(got, values):
         require(result != buffer, "Your kernel ran on GPU 1, but you returned the old buffer.")
-        raise Wrong("The values are not doubled. Copy first, then double the copy with a kernel.")
+        advice = (
+            "The values are not doubled. Copy first, then launch a doubling kernel on the copy."
+        )
+        raise Wrong(advice)
     if np.array_equal(got, np.multiply(2, values)):
         advice = "The values were doubled on the host. Let the kernel double what it is given."
         require(np.all(_with_inputs_raised(answer, values) - got > 1), advice)

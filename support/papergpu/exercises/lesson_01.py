@@ -20,15 +20,20 @@ def _diagnose_sizes(got: Any, wanted: list[int], rows: int, parts: int) -> str:
         return f"Give one size for each of the {parts} GPUs."
     if any(size % 1 for size in got):
         return "A GPU gets whole rows. `//` divides and rounds down, and `%` gives what is left."
-    if sum(got) != rows:
-        return f"That hands out {sum(got)} rows of {rows}. Give `rows % parts` GPUs an extra row."
+    if sum(got) > rows:
+        return f"That hands out {sum(got)} rows of {rows}. Only `rows % parts` GPUs get an extra."
+    if sum(got) < rows:
+        return "The sizes do not add up: rows left over were dropped."
     if sorted(got) == sorted(wanted):
         return "The extra rows should go to the first parts."
-    return (
-        f"One part has {max(got)} rows and another {min(got)}. Such a cut is valid (rocFFT's tests "
-        "give the last part every extra row), but its fullest GPU finishes late. Round down, and "
-        "spread the rows left over, one each."
-    )
+    if got[-1] > wanted[0]:
+        return (
+            "The last part takes all the extra rows. That is a valid cut (rocFFT's tests use it), "
+            "but its GPU finishes late. Spread them."
+        )
+    if got[0] > wanted[0]:
+        return "The first part takes all the extra rows. Spread them, one each."
+    return "Rounding up starves the last part." if got[-1] < wanted[-1] else ""
 
 
 def exchange(slabs: list[Any]) -> list[Any]:
@@ -243,6 +248,9 @@ EXERCISES = [
             ),
             "Transposing a slab moves nothing to another GPU. Cut it, and trade the pieces.": (
                 lambda slabs: [slab.T for slab in slabs]
+            ),
+            "Each GPU kept its own piece but received none of the others.": (
+                lambda slabs: [own[i] for i, own in enumerate(_pieces(slabs))]
             ),
             "The pieces are joined side by side. They are different rows, so join on axis 0.": (
                 lambda slabs: map(np.hstack, zip(*_pieces(slabs), strict=True))

@@ -43,14 +43,16 @@ def _diagnose_shapes(got: Any, wanted: Any, shape: tuple[int, ...], parts: int) 
         return "Those are the bricks. List the `.shape` of each."
     if any(tuple(slab[:2]) != shape[:2] for slab in got):
         return "Axes 0 and 1 keep their lengths. Only the last axis is halved, and only it is cut."
-    length, halved = sum(slab[2] for slab in got), shape[2] // 2 + 1
+    length = sum(slab[2] for slab in got)
     if length == shape[2]:
         return "Those bricks tile the input. The spectrum is shorter along its last axis."
-    if length < halved:
-        return "Values are missing. The last axis keeps n // 2 + 1, and slabs need not be equal."
-    if length > halved:
-        return "There are too many values. Halve the whole axis to n // 2 + 1, and then cut it."
-    return "Cut as `pg.split` does: evenly, with the larger slabs first."
+    if length == shape[2] // 2 + 1:
+        return "Cut as `pg.split` does: evenly, with the larger slabs first."
+    return ""
+
+
+def _slab_shapes(shape: tuple[int, ...], parts: int) -> list[tuple[int, ...]]:
+    return [brick.shape for brick in pg.split(shape, (1, 1, parts)).bricks]
 
 
 def _check_grid(grid: Any) -> None:
@@ -85,6 +87,8 @@ def padded_strides(shape: tuple[int, ...]) -> tuple[int, int, int]:
 def _diagnose_strides(got: Any, wanted: tuple[int, ...], shape: tuple[int, ...]) -> str:
     if tuple(got[1:]) == wanted[1:]:
         return "The rows are right. A step along axis 0 skips `shape[1]` of those padded rows."
+    if tuple(got[::-1]) == wanted:
+        return "Those are in reverse. As in NumPy, the last axis has the stride of 1."
     if got[2] == 8:
         return "Those are bytes, as in NumPy. FFT libraries count strides in elements."
     if got[2] != 1 or got[0] != shape[1] * got[1]:
@@ -131,8 +135,19 @@ def _diagnose_padding(got: Any, wanted: Any, signal: Any) -> str:
         return "A length that is friendly already needs no padding."
     return (
         f"{length} is friendly, but so is {len(wanted)}. Try every length in turn, and divide by "
-        "each of 2, 3, 5 and 7 as often as it goes."
+        "each prime as often as it goes."
     )
+
+
+def _pads_with_only(*primes: int) -> Any:
+    """A wrong pad_to_friendly, which accepts no prime factors but these."""
+
+    def answer(signal: Any) -> Any:
+        lengths = range(len(signal), 2 * len(signal))
+        length = next(n for n in lengths if pow(prod(primes), n, n) == 0)  # n divides a power
+        return np.pad(signal, (0, length - len(signal)))
+
+    return answer
 
 
 def _draw_padding(answer: Any) -> str:
@@ -170,6 +185,17 @@ EXERCISES = [
         ),
         why="The bricks tile the spectrum, not the input. With 129 values along an axis, four GPUs "
         "cannot have equal shares.",
+        mistakes={
+            "One value is missing: the last axis keeps n // 2 + 1.": (
+                lambda shape, parts: _slab_shapes((*shape[:2], shape[2] // 2), parts)
+            ),
+            "The values left over were dropped. The slabs need not be equal.": (
+                lambda shape, parts: [min(spectrum_shapes(shape, parts))] * parts
+            ),
+            "You cut first and halved each brick. Halve the whole axis, then cut.": (
+                lambda shape, parts: [(a, b, c // 2 + 1) for a, b, c in _slab_shapes(shape, parts)]
+            ),
+        },
     ),
     Exercise(
         name="target_grid",
@@ -209,5 +235,9 @@ EXERCISES = [
         ),
         why="Friendly lengths lie close together: 4097 needs only 19 zeros, where the next power "
         "of two would need 4095. But look at the picture: the spectrum is not the same.",
+        mistakes={
+            "A power of two can nearly double the data. 3, 5 and 7 are fine.": _pads_with_only(2),
+            "7 is a friendly factor too.": _pads_with_only(2, 3, 5),
+        },
     ),
 ]

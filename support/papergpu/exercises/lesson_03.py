@@ -38,7 +38,6 @@ def _sends(share: Any) -> Any:
     return lambda n, p, q: 16 * n**3 / (p * q) * share(p, q)
 
 
-NOT_AMONG_ALL = "Pencils make two exchanges, among q GPUs and among p. Neither is among them all."
 # Pairs of a diagnosis and the wrong share that earns it. The right share is 2 - 1 / p - 1 / q.
 WRONG_SHARES: list[tuple[str, Any]] = [
     ("A GPU keeps one piece of each exchange for itself.", lambda p, q: 2),
@@ -49,11 +48,26 @@ WRONG_SHARES: list[tuple[str, Any]] = [
     ("That is one of the two exchanges. Add the other.", lambda p, q: 1 - 1 / q),
     ("The two exchanges differ: one is among q GPUs, and one among p.", lambda p, q: 2 - 2 / p),
     ("The two exchanges differ: one is among q GPUs, and one among p.", lambda p, q: 2 - 2 / q),
-    (NOT_AMONG_ALL, lambda p, q: 1 - 1 / (p * q)),
-    (NOT_AMONG_ALL, lambda p, q: 2 - 2 / (p * q)),
-    ("Among q GPUs, a brick is cut in q pieces, not p * q.", lambda p, q: (p + q - 2) / (p * q)),
-    ("p and q are mixed up in the size of a piece.", lambda p, q: (q - 1) / p + (p - 1) / q),
-    ("`/ p * q` multiplies by q. Write `/ (p * q)`.", lambda p, q: (2 - 1 / p - 1 / q) * q**2),
+    (
+        "That is one exchange among all the GPUs. Pencils make two, among q and among p.",
+        lambda p, q: 1 - 1 / (p * q),
+    ),
+    (
+        "Neither exchange is among all the GPUs. One is among q, and the other among p.",
+        lambda p, q: 2 - 2 / (p * q),
+    ),
+    (
+        "An exchange among q GPUs cuts a brick into q pieces, not p * q. Likewise for p.",
+        lambda p, q: (p + q - 2) / (p * q),
+    ),
+    (
+        "p and q are mixed up. Among q GPUs, each sends q - 1 pieces of a brick cut in q.",
+        lambda p, q: (q - 1) / p + (p - 1) / q,
+    ),
+    (
+        "Put brackets round the number of GPUs: `/ p * q` multiplies by q.",
+        lambda p, q: (2 - 1 / p - 1 / q) * q**2,
+    ),
     ("That is the total for all the GPUs. Give one GPU's.", lambda p, q: 2 * p * q - p - q),
     ("You counted elements. Each is 16 bytes.", lambda p, q: (2 - 1 / p - 1 / q) / 16),
 ]

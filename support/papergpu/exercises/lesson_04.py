@@ -46,8 +46,10 @@ def _diagnose_layout(got: Any, wanted: Any, cols: int, itemsize: int, align: int
         return "That is how many blocks of `align` bytes a row needs. The pitch is in bytes."
     if width + pitch == wanted[1]:
         return "That is only the padding. The pitch is the width plus the padding."
+    if pitch == align:
+        return "One block of `align` bytes is not always enough for a row."
     if pitch < width:
-        return "This pitch is shorter than a row, so rows overlap. Round up to enough whole blocks."
+        return "This pitch is shorter than a row, so rows overlap. Round up."
     if pitch == width + width % align:
         return "`width % align` is how far a row passes a boundary. Pad it up to the next one."
     if pitch % align:
@@ -155,6 +157,7 @@ def _diagnose_slope(got: float, wanted: float, *timings: float) -> str:
     no_brackets = seconds_b - seconds_a / rows_b - rows_a
     slips = {
         -wanted: "The sign is wrong. Subtract the times and the rows in the same order.",
+        1 / wanted: "That is rows per second. Turn it over.",
         extra: "That is the cost of all the extra rows. Divide by how many they are.",
         extra / rows_b: "Divide by the extra rows, not by all of them.",
         no_brackets: "Division comes before subtraction. Put brackets round each difference.",

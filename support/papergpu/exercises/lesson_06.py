@@ -110,18 +110,17 @@ def _diagnose_store(got: Any, wanted: Any, rows: int, length: int, keep: int) ->
         return "A kept output still holds old junk. The result is in `value`, not in the buffer."
     if got[at] == JUNK:
         return "The other outputs were never written, so they hold old junk. Store 0 there."
-    offset = np.arange(rows * length)
-    row, column = divmod(offset, length)
-    for diagnosis, kept in {
-        "Only the first row keeps anything. Compare the column, not the offset.": offset < keep,
-        "That keeps one column too many.": column <= keep,
-        "That keeps the columns that should be zero.": column >= keep,
-        "That keeps rows, not columns.": row < keep,
-    }.items():
-        if np.array_equal(got != 0, kept):
-            return diagnosis
     right = "keep its value" if wanted[at] else "be zero"
     return f"Offset {at} is in column {at % length}, so it should {right} when `keep` is {keep}."
+
+
+def _keeps(test: Any) -> Any:
+    """A wrong keep_low, which keeps the outputs for which test(offset, length, keep) is true."""
+
+    def store(buffer: Any, offset: Any, value: Any, data: Any) -> None:
+        buffer[offset] = np.where(test(offset, *data), value, 0)
+
+    return store
 
 
 def _draw_kept(callback: Any) -> str:
@@ -137,11 +136,12 @@ def cache_key(request: Any) -> Any:
 
 def _check_key(key: Any) -> None:
     first = {"name": "window", "code": "x * w", "length": 1024, "scale": 1.0, "data": (1.0, 0.5)}
-    request = dict(first)
-    cache = [key(request)]
+    cache = [key(request := dict(first))]
     require(cache[0] is not None, "It must `return` the key.")
     require(request == first, "It changed `request`, which is still needed to run the kernel.")
-    advice = "Equal requests must give equal keys. Build the key from the request's values alone."
+    advice = (
+        "Equal requests must give equal keys, so build the key from the request's values alone."
+    )
     require(key(dict(first)) in cache, advice, "The very same request compiled all over again.")
     for field, value in ("code", "x + w"), ("code", "w * x * w"), ("length", 2048):
         advice = f"The {field} is compiled in, so all of it must be in the key."
@@ -218,6 +218,14 @@ EXERCISES = [
         ),
         why="The filter rides on the write that the FFT had to make anyway. A store callback does "
         "the writing itself, so it returns nothing.",
+        mistakes={
+            "Only the first row keeps anything. Compare the column, not the flat offset.": (
+                _keeps(lambda o, n, k: o < k)
+            ),
+            "That keeps one column too many.": _keeps(lambda o, n, k: o % n <= k),
+            "That keeps the columns that should be zero.": _keeps(lambda o, n, k: o % n >= k),
+            "That keeps rows, not columns.": _keeps(lambda o, n, k: o // n < k),
+        },
     ),
     Exercise(
         answer=cache_key,

@@ -88,16 +88,13 @@ def _diagnose_placement(got: list[list[int]], wanted: list[list[int]]) -> str:
     if "send" in kinds:
         return "A send is a copy, and a copy cannot run code."
     if "transform" in kinds:
-        return (
-            "The transform sees the gathered array, but offsets and data belong to bricks. If a "
-            "brick's own step has the op as well, every element gets it twice."
-        )
+        return "The transform sees the gathered array. Offsets and data belong to bricks."
     if got == wanted[::-1]:
         return "That is the wrong way round. The load comes before the FFT, and the store after."
     for role, ids, right in zip(("load", "store"), got, wanted, strict=True):
         if extra := sorted(set(ids) - set(right)):
             end = "read `input`" if role == "load" else "write `output`"
-            return f"Step {extra[0]} does not {end}. The {role} belongs on each brick's own buffer."
+            return f"Step {extra[0]} does not {end}, so it is no place for the {role}."
     return "There are two bricks, and each has its own load and its own store, once."
 
 
@@ -208,6 +205,14 @@ EXERCISES = [
         ),
         why="The packs and unpacks at the two ends exist only to run the callbacks, on each "
         "brick's own GPU. The transform must then not run them again.",
+        mistakes={
+            "Those kernels work on GPU 0's temporary copies. Use each brick's own GPU.": (
+                {"load": [4, 5], "store": [7, 9]}
+            ),
+            "With the transform as well, every element would be loaded and stored twice.": (
+                {"load": [0, 2, 6], "store": [6, 11, 12]}
+            ),
+        },
     ),
     Exercise(
         answer=loads_once,

@@ -78,11 +78,16 @@ def _check_alloc(answer: Any, waiting_sizes: tuple[int, ...], size: int, gpu_byt
         rule(waiting == [b for b in blocks if b != block] and kept >= sum(waiting_sizes), advice)
         rule(kept == sum(waiting_sizes), "It took a block that nobody gets.")
         return
-    advice = "Freed blocks are still listed. Use `waiting.clear()`: `= []` only makes a new list."
+    advice = (
+        "Freed blocks are still listed. `waiting = []` makes a new list; use `waiting.clear()`."
+    )
     rule(kept or not waiting, advice)
     rule(waiting or not kept, "Emptying the list frees nothing. Give each block to `gpu.free`.")
     rule(waiting != blocks, "When the driver says no, flush, and ask once more.")
-    rule(not waiting, "Flush every block. Removing from a list while looping over it skips some.")
+    advice = (
+        "A flush gives back every block. (Removing from a list while looping over it skips some.)"
+    )
+    rule(not waiting, advice)
     rule(block or size > gpu_bytes, "The flush made room. Ask the driver once more.")
 
 

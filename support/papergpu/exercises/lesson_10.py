@@ -157,10 +157,22 @@ def _diagnose_files(got: Any, wanted: list[str], includes: Any, users: list[str]
     if safe := [name for name in got if name not in wanted]:
         if includes[safe[0]][0] == "<thread>":
             return f'{safe[0]} includes it directly. Look for `"<thread>"`, with its brackets.'
-        return f"{safe[0]} still reaches it. Follow every include, and each chain to its end."
+        return f"{safe[0]} still reaches it. Follow every include of a file, not just the first."
     if missed := [name for name in wanted if name not in got]:
         return f"No path leads from {missed[0]} to the header, so that file breaks too."
     return "List each file once."
+
+
+def _follows(depth: int) -> Any:
+    """A wrong broken_files, which follows chains of at most `depth` includes."""
+
+    def answer(includes: dict[str, list[str]], users: list[str]) -> list[str]:
+        safe = {"<thread>"}
+        for _ in range(depth):
+            safe |= {name for name, headers in includes.items() if safe & set(headers)}
+        return [name for name in users if name not in safe]
+
+    return answer
 
 
 def _draw_graph(answer: Any) -> str:
@@ -247,9 +259,12 @@ EXERCISES = [
         why="A file that reaches the header only through others compiles today, but at their "
         "mercy. The lasting rule is to include what you use.",
         mistakes={
+            "Those files do not include it themselves, but some still get it through a "
+            "header.": _follows(1),
+            "You look only one header deep. Follow the chain to its end.": _follows(2),
             "Those are the files that still compile.": (
                 lambda includes, users: set(users) - set(broken_files(includes, users))
-            )
+            ),
         },
     ),
 ]

@@ -1,7 +1,5 @@
 """What lesson 02 claims, and how it judges answers. A model wrote and labelled the answers."""
 
-import math
-
 import numpy as np
 import pytest
 
@@ -98,19 +96,6 @@ def test_an_endless_search_is_stopped_and_named(impatient):
     assert "as often as it goes" in lesson(2).pad_to_friendly.check(divides_once).message
 
 
-def pads_with_only(*primes):
-    def pad_to_friendly(signal):
-        power = math.prod(primes) ** 20
-        length = next(n for n in range(len(signal), 2 * len(signal)) if power % n == 0)
-        return np.pad(signal, (0, length - len(signal)))
-
-    return pad_to_friendly
-
-
-def halves_each_brick(shape, parts):
-    return [(a, b, c // 2 + 1) for a, b, c in shapes(shape, (1, 1, parts))]
-
-
 def resizes_in_place(signal):
     signal.resize(len(padded(signal)), refcheck=False)
     return signal
@@ -149,11 +134,6 @@ WRONG = [
     ("target_grid", (2, 2, 1), "own grid"),
     ("pad_to_friendly", lambda x: padded(np.append(x, 0)), "friendly already"),
     ("pad_to_friendly", resizes_in_place, "Leave the input"),
-    ("pad_to_friendly", pads_with_only(2), "16 is friendly, but so is 12"),
-    ("pad_to_friendly", pads_with_only(2, 3, 5), "2, 3, 5 and 7"),
-    ("spectrum_shapes", lambda s, p: shapes((*s[:2], s[2] // 2), (1, 1, p)), "keeps n // 2 + 1"),
-    ("spectrum_shapes", lambda s, p: [(*s[:2], (s[2] // 2 + 1) // p)] * p, "need not be equal"),
-    ("spectrum_shapes", halves_each_brick, "Halve the whole axis"),
 ]
 RIGHT = [
     ("strategies", ["Exchange", "gather-scatter", E, "gather scatter"]),

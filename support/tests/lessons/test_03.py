@@ -82,7 +82,7 @@ WRONG = [
     (
         "bytes_sent",
         lambda n, p, q: 32 * n**3 // (p * q) * (p * q - 1) // (p * q),
-        "Neither is among",
+        "Neither exchange",
     ),
 ]
 RIGHT = [

@@ -81,8 +81,6 @@ WRONG = [
     ("cut_data", lambda w, lay: w.ravel(), "one array for each brick"),
     ("cut_data", lambda w, lay: [w.ravel()[b.slices] for b in lay.bricks], "index it first"),
     ("placement", {"load": [6], "store": [6]}, "gathered array"),
-    ("placement", {"load": [0, 2, 6], "store": [6, 11, 12]}, "gets it twice"),
-    ("placement", {"load": [4, 5], "store": [7, 9]}, "each brick's own buffer"),
     ("placement", {"load": [1, 3], "store": [11, 12]}, "cannot run code"),
     ("placement", {"load": [0], "store": [12]}, "two bricks"),
     ("placement", {"load": [0, 2, 7, 9], "store": [4, 5, 11, 12]}, "Step 7 does not read"),

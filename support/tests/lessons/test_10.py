@@ -58,16 +58,6 @@ def first_include_only(includes, users):
     return [name for name in users if not reaches(name)]
 
 
-def follows(depth):
-    def broken_files(includes, users):
-        safe = {"<thread>"}
-        for _ in range(depth):
-            safe |= {name for name, headers in includes.items() if safe & set(headers)}
-        return [name for name in users if name not in safe]
-
-    return broken_files
-
-
 def searching(start_from):
     def broken_files(includes, users):
         for name in users:
@@ -126,8 +116,6 @@ WRONG = [
     ("usable_label", stamped(lambda record, v: record.split(":")[1]), "whole"),
     ("usable_label", stamped(lambda record, v: record.lstrip(stamp(v) + ":")), "whole"),
     ("broken_files", remembers_what_it_has_seen, "`seen` set"),
-    ("broken_files", follows(1), "a.cpp still reaches it"),
-    ("broken_files", follows(2), "each chain to its end"),
     ("broken_files", first_include_only, "every include"),
     ("broken_files", lambda i, u: lesson(10).broken_files.answer(i, i), "not one of `users`"),
     ("broken_files", lambda i, u: [name for name in u if not i[i[name][0]]], "has an entry"),
