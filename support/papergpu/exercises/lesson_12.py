@@ -81,6 +81,10 @@ PROGRAMS = {
 
 def run_program(letter: str) -> pg.Machine:
     """Run one of PROGRAMS. The write is an upload, and the read a kernel."""
+
+    def read(values: Any) -> Any:  # it only gives its name to a bar of the timeline
+        return values
+
     machine = pg.Machine("h100", devices=1, data=False)
     gpu, x = machine.devices[0], np.empty(2**19)
     buffer, result, spare = (gpu.malloc(x.nbytes, name) for name in ("x", "result", "spare"))
@@ -98,11 +102,6 @@ def run_program(letter: str) -> pg.Machine:
     return machine
 
 
-def read(values: Any) -> Any:
-    """A kernel that does nothing but give its name to a bar of the timeline."""
-    return values
-
-
 def _draw_programs(letters: str) -> str:
     runs = {f"Program {letter}": run_program(letter) for letter in letters}
     since = {name: gpu_work(machine.timeline)[0].start for name, machine in runs.items()}
@@ -117,7 +116,8 @@ def _letters(answer: Any) -> None:
     require(isinstance(answer, str | list | tuple | set), advice)
     chosen = set("".join(map(str, answer)).upper()) - set(", ")
     require(chosen <= set(PROGRAMS), advice)
-    wrong = [p for p in PROGRAMS if (p in chosen) == bool(run_program(p).timeline.races)]
+    ordered = {letter for letter in PROGRAMS if not run_program(letter).timeline.races}
+    wrong = sorted(chosen ^ ordered)
     exhibit(picture=partial(_draw_programs, wrong[0] if wrong else "".join(PROGRAMS)))
     if wrong:
         code, question = PROGRAMS[wrong[0]]

@@ -13,6 +13,7 @@ import papergpu as pg
 from papergpu import draw
 from papergpu.exercises import (
     Exercise,
+    Wrong,
     brief,
     exhibit,
     explained,
@@ -85,7 +86,8 @@ def best_chunks(nbytes: int, ffts: int, room: int) -> int:
 
 def _draw_prediction(answer: Any) -> str:
     """All eight chunks would give the answer away, so a wrong one is shown the first three."""
-    chunks, events = 8 if np.isclose(answer, 53, rtol=0.005) else 3, []
+    chunks = 8 if np.isclose(answer, 53, rtol=0.005) else 3
+    events = []
     for chunk in range(chunks):
         at, stream = 6e-3 * chunk, f"stream {chunk + 1}"
         events += [
@@ -188,25 +190,24 @@ def _run(answer: Any, machine: pg.Machine, x: Any, y: Any, size: int) -> list[pg
     all_awaited(work)
     if wanted is not None:
         wrong = np.flatnonzero(~np.isclose(y, wanted, atol=0.01).all(axis=1))
-        require(
-            not len(wrong),
-            _wrong_place(timeline)
-            or "There is no race, but the values are wrong. Each chunk should be uploaded, "
-            "transformed and downloaded, in that order.",
-            f"{len(wrong)} of the rows of `y` are wrong, from row {min(wrong, default=0)}.",
-        )
+        if len(wrong):
+            advice = _wrong_place(timeline) or (
+                "There is no race, but the values are wrong. Each chunk should be uploaded, "
+                "transformed and downloaded, in that order."
+            )
+            raise Wrong(advice, f"{len(wrong)} of the rows of `y` are wrong, from row {wrong[0]}.")
     return work
 
 
 def _each_row_once(rows: int, up: float, transformed: int, down: float) -> None:
-    """Hold how many rows went up, were transformed and came down to the job's `rows`."""
+    """Fail the answer unless just `rows` rows went up, were transformed and came down."""
     detail = f"Rows uploaded: {up:g}. Transformed: {transformed}. Downloaded: {down:g}."
     advice = "Nothing comes down, and too much goes up. `memcpy` takes its destination first."
     require(down or up <= rows, advice, detail)
     advice = "Each row must go up, through `transform` on the GPU, and down into `y`."
     require(up and transformed and down, advice, detail)
     advice = "The downloads are far too short. `memcpy` counts bytes: `.nbytes`."
-    require(8 * down > up, advice, detail)
+    require(8 * down > up, advice, detail)  # a value has 8 bytes
     advice = "Some rows are left out. The chunks need not be equal."
     require(min(up, transformed, down) >= rows, advice, detail)
     advice = "Some rows are handled twice. Each chunk has its own length."
@@ -239,8 +240,8 @@ def _wrong_place(timeline: pg.Timeline) -> str:
         return "Two chunks use the same rows on the host. Give each its own slice."
     # Each chunk's offset in the host's array, and its place on the GPU.
     sent = {(up.reads[0].start, up.writes[0].memory, up.writes[0].start) for up in ups}
-    fetched = {(at.writes[0].start, at.reads[0].memory, at.reads[0].start) for at in downs}
-    transformed = {(at.memory, at.start) for fft in ffts for at in fft.writes}
+    fetched = {(down.writes[0].start, down.reads[0].memory, down.reads[0].start) for down in downs}
+    transformed = {(place.memory, place.start) for fft in ffts for place in fft.writes}
     if not sent <= fetched or not {chunk[1:] for chunk in sent} <= transformed:
         return "Give `transform` and the download the place that their chunk was uploaded to."
     places = [up.writes[0] for up in ups]
@@ -282,7 +283,7 @@ def _pipelined(answer: Any, rows: int, chunks: int) -> None:
     require(
         len(sizes) == chunks,
         "Make exactly `chunks` uploads. `np.array_split` shares out the rows that are left over.",
-        f"Its uploads have these numbers of rows: {str(sizes[:12])[1:-1]}.",
+        f"Its uploads have these numbers of rows: {brief(sizes)}.",
     )
     if rows > MOST_COMPUTED:
         _in_time(work, 1.1 * duration(_solutions_work(pipeline, rows, chunks)), streams_needed=3)
@@ -298,19 +299,19 @@ def _in_two_buffers(answer: Any, rows_in_all: int, rows: int) -> None:
         _in_time(work, 0.65 * in_turn, streams_needed=2)
 
 
-def fft(values: Any) -> Any:
-    """Exercise 4's kernel. It costs one pass, as these FFTs do, and is quicker to simulate."""
-    return values
-
-
 @lru_cache(maxsize=16)
 def _through_three_buffers(nbytes: int, ffts: int, chunks: int) -> tuple[pg.Machine, float]:
+    """Run exercise 4's pipeline, and return its machine and its seconds."""
+
+    def fft(values: Any) -> Any:  # it costs one pass, as a real one does, and is quick to simulate
+        return values
+
     machine, count = pg.Machine("h100", 1, data=False), math.ceil(nbytes / 8 / chunks)
-    gpu = machine.devices[0]
+    gpu, host = machine.devices[0], np.broadcast_to(0.0, count)  # an array that takes no memory
     lanes = [(gpu.malloc(8 * count), gpu.stream()) for _ in range(3)]
     start = machine.synchronize()
     for chunk in range(chunks):
-        (buffer, stream), host = lanes[chunk % 3], np.broadcast_to(0.0, count)
+        buffer, stream = lanes[chunk % 3]
         machine.upload(buffer, host, stream=stream)
         for _ in range(ffts):
             gpu.launch(fft, buffer, stream=stream)

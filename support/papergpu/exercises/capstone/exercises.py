@@ -37,9 +37,8 @@ def _draw_scan(card: Scorecard) -> str:
     above, below = figure.subfigures(2, height_ratios=[2, 3], squeeze=False)[:, 0]
     scanner.draw_slices(card.output, *above.subplots(1, 2))
     start = min(event.start for event in card.timeline.events if event.lane == "compute")
-    draw.timeline(
-        card.timeline, "Your pipeline, from its first kernel on", since=start, ax=below.subplots()
-    )
+    title = "Your pipeline, from its first kernel on"
+    draw.timeline(card.timeline, title, since=start, ax=below.subplots())
     return "A slice of your pipeline's output beside NumPy's smooth ball, and then its timeline."
 
 
