@@ -15,7 +15,6 @@ import pytest
 import papergpu as pg
 from papergpu.checker.outcomes import run
 from papergpu.exercises import lesson
-from papergpu.exercises.lesson_14.pictures import _labelled_as_steps
 from papergpu.exercises.lesson_14.trial import Trial
 
 pytestmark = pytest.mark.usefixtures("unwatched")
@@ -33,7 +32,7 @@ def test_three_schedules_of_the_same_steps_are_nine_times_apart(opening):
 def test_rounds_matter_only_where_sends_share_a_stream():
     def seconds(**changes):
         trial = Trial("h100", pg.split((7168, 8960), (7, 1)), pg.split((7168, 8960), (1, 7)))
-        trial.run(partial(streamed, *trial.arguments, trial.pieces, **changes))
+        trial.run(partial(streamed, **changes), trial.pieces)
         return trial.seconds
 
     assert 2 < seconds(order=as_given) / seconds(order=rounds) < 2.5
@@ -68,12 +67,12 @@ def test_the_check_draws_the_answer_above_the_library(name, do, drawn):
 def test_the_piece_that_stays_is_not_drawn_as_an_unpack():
     trial = Trial("mi300x", pg.split((4, 4), (2, 1)), pg.split((4, 4), (1, 2)))
 
-    def pack_one_and_keep_one():
-        trial.machine.memcpy(trial.machine.malloc(16), trial.inputs[0], 16)
-        trial.machine.memcpy(trial.outputs[0], trial.inputs[0], 16)
+    def pack_one_and_keep_one(machine, source, inputs, target, outputs):
+        machine.memcpy(machine.malloc(16), inputs[0], 16)
+        machine.memcpy(outputs[0], inputs[0], 16)
 
     trial.run(pack_one_and_keep_one)
-    kinds = {event.kind for event in _labelled_as_steps(trial).events}
+    kinds = {trial.as_step(event).kind for event in trial.events}
     assert kinds & {"pack", "copy", "unpack"} == {"pack", "copy"}
 
 
@@ -460,8 +459,8 @@ WRONG = [
         (dict(do="pull no-first-wait"), "before its row FFT has ended"),
         (dict(do="own no-first-wait"), "before its row FFT has ended"),
         (dict(do="columns-early"), "Submit all the copies first"),
-        (dict(do="gpu-0"), "only its own GPU's work"),
-        (dict(do="record-there"), "a stream of its own GPU"),
+        (dict(do="gpu-0"), "belongs to one GPU"),
+        (dict(do="record-there"), "belongs to one GPU"),
         (dict(do="bar"), "from stream.record()"),
         (dict(do="no-own"), "stays on its GPU"),
     ),

@@ -1,51 +1,214 @@
-"""Lesson 14: Build the library. This file lists the exercises, and judges.py checks them."""
+"""Lesson 14: Build the library. This file has the exercises, and how each one is judged."""
 
-from collections.abc import Callable
+import re
 from functools import partial
+from math import prod
 from typing import Any
 
-import papergpu as pg
-from papergpu.exercises import Exercise, Wrong
+import numpy as np
 
-from . import judges, solutions
-from .trial import exchange, pieces_between, twiddle_factors
+import papergpu as pg
+from papergpu.exercises import (
+    Exercise,
+    Wrong,
+    brief,
+    exhibit,
+    explained,
+    plain,
+    require,
+    require_type,
+    within_time,
+    without_races,
+)
+
+from ..arrays import gather, scatter
+from ..lesson_01 import overlap
+from ..ordering import all_in_streams, host_goes_on
+from . import mistakes, rules, solutions
+from .trial import Trial, exchange, pieces_between, twiddle_factors
 
 __all__ = ["EXERCISES", "exchange", "pieces_between", "twiddle_factors"]
 
+TIMES_FASTER = 5  # that exercises 4 and 5 must be than the library's schedule "one_by_one"
 
-def _in_turn(judge: Callable[..., None], cases: list[Any], answer: Any) -> None:
+
+def _in_turn(judge: Any, cases: list[tuple[pg.Layout, pg.Layout]], answer: Any) -> None:
     """Stop at the first fault: the large cases hold no data, so they judge only the time."""
-    for case in cases:
+    for layouts in cases:
         try:
-            judge(answer, *case)
+            judge(answer, *layouts)
         except Wrong as wrong:
-            if case is UNEVEN:
+            if layouts is UNEVEN:
                 wrong.diagnosis += " It is right for equal slabs, but these differ in size."
             raise
 
 
-def _layout(shape: judges.Shape, *bricks: tuple[Any, ...]) -> pg.Layout:
-    return pg.Layout(shape, [pg.Brick(*brick) for brick in bricks])
+def _exchanged(answer: Any, source: pg.Layout, target: pg.Layout) -> None:
+    trial = Trial("mi300x", source, target)
+    trial.exhibit_beside('the library, "phased"', trial.library_exchange)
+    _run(trial, answer)
+    if trial.machine.data:
+        got = _outputs(trial, trial.x)
+        _same(got, trial.x, f"Some values end in the wrong place. {mistakes.CHECK_COPIES}")
+    made, needed = len(trial.sends), len(trial.crossing)
+    advice = "Send each piece as one copy. Every copy pays the link's latency."
+    require(made <= needed, advice, f"It makes {made} copies between GPUs, where {needed} will do.")
 
 
-EVEN, UNEVEN = (3, (6, 15)), (3, (10, 7))
-SMALL = [EVEN, UNEVEN, (2, (5, 9)), (5, (103, 17))]
-SQUARE = (4096, 4096)
+def _listed(answer: Any, source: pg.Layout, target: pg.Layout) -> None:
+    slips = {
+        re.compile("NoneType"): "None is used as a value. `overlap` gives None for two bricks "
+        "that share nothing. Skip those pairs.",
+        re.compile("'tuple' object has no"): "A tuple's parts have no names. `overlap` gives a "
+        "plain pair of tuples: `lower, upper = box`.",
+    }
+
+    def copy_the_pieces(machine: pg.Machine, *layouts_and_buffers: Any) -> None:
+        with explained(slips):
+            pieces = plain(answer(*layouts_and_buffers, overlap))
+        require_type(pieces, list | tuple, "a list of pieces")
+        for piece in pieces:
+            six = isinstance(piece, list | tuple) and len(piece) == 6
+            require(
+                six and isinstance(piece[0], pg.Buffer) and isinstance(piece[2], pg.Buffer),
+                "Each piece is a tuple `(dst, dst_pitch, src, src_pitch, width, height)`, in which "
+                "`dst` and `src` are buffers. Leave out the pairs of bricks that share nothing.",
+                f"Its list has {brief(piece)} in it.",
+            )
+            machine.memcpy2d(*piece)
+
+    _exchanged(copy_the_pieces, source, target)
+
+
+def _transformed(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
+    trial = Trial("mi300x", rows, columns)
+    _judge_fft(trial, answer, rules.checked_exchange(trial), streams=False)
+
+
+def _streamed(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
+    trial = Trial("h100", rows, columns)
+    _judge_fft(trial, answer, list(trial.pieces), streams=True)
+
+
+def _packed(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
+    trial = Trial("mi300x", rows, columns)
+    spare = [  # with room for an answer that unpacks too
+        gpu.malloc(src.size + dst.size, f"spare[{gpu.index}]")
+        for gpu, src, dst in zip(trial.machine.devices, trial.inputs, trial.outputs, strict=True)
+    ]
+    errors = mistakes.ERRORS | {"past the end": mistakes.OUTSIDE_SPARE}
+    _judge_fft(trial, answer, list(trial.pieces), spare, streams=True, errors=errors)
+
+
+def _judge_fft(
+    trial: Trial, answer: Any, *more: Any, streams: bool, errors: Any = mistakes.ERRORS
+) -> None:
+    trial.exhibit_beside('the library, "pipelined"', partial(trial.library, "pipelined"))
+    _run(trial, answer, *more, errors=errors)
+    rules.plans_do_the_ffts(trial)
+    if streams:
+        all_in_streams(trial.work)
+        host_goes_on(trial.timeline, trial.work)
+    if trial.machine.data:
+        wanted = np.fft.fft2(trial.x)
+        got = _outputs(trial, wanted)
+        _same(got, wanted, mistakes.why_not_the_spectrum(trial, got))
+        return
+    rules.skips_nothing(trial, exchanges=1)
+    rules.no_race(trial, looks_right=False)
+    slow, phased = (trial.library(name).seconds for name in ("one_by_one", "phased"))
+    exhibit(
+        f"With {trial}, yours takes {pg.format_time(trial.seconds)} (simulated).\n"
+        f'"one_by_one" takes {pg.format_time(slow)}, or {slow / trial.seconds:.2f} times as long. '
+        f'"phased" takes {pg.format_time(phased)}.'
+    )
+    if streams and trial.seconds > slow / TIMES_FASTER:
+        advice = f"It is right and has no race, but is too slow. {rules.why_slow(trial)}"
+        raise Wrong(advice, f"The budget is {pg.format_time(slow / TIMES_FASTER)}.")
+
+
+def _folded(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
+    trial = Trial("h100", rows, columns, "spare")
+    machine, line = trial.machine, pg.split((prod(rows.shape),), (len(rows.bricks),))
+    twiddles = scatter(machine, columns, twiddle_factors(trial.x.shape), "twiddles")
+    gathering = pg.plan_fft(machine, line, line).estimate()
+    trial.exhibit_beside("the library, which gathers", lambda: gathering)
+    with explained(mistakes.ERRORS):
+        trial.run(answer, twiddles, rules.checked_exchange(trial))
+    rules.no_shortcuts(trial)
+    rules.plans_do_the_ffts(trial, other_kernels=1)
+    advice = "Each step on a slab must wait for the one before. Give them one stream, or none."
+    without_races(trial.timeline, advice)
+    if machine.data:
+        got = gather(machine, rows, trial.inputs)
+        wanted = np.fft.fft(trial.x.ravel()).reshape(rows.shape[::-1]).T
+        _same(got, wanted, mistakes.why_not_the_four_steps(trial, got))
+        return
+    rules.skips_nothing(trial, exchanges=2)
+    ratio = gathering.seconds / trial.seconds
+    exhibit(f"The plan that gathers takes {ratio:.2f} times as long as yours (simulated).")
+    advice = "Two exchanges, two rounds of FFTs and one multiply are all that it needs."
+    within_time(trial.seconds, gathering.seconds, advice)
+
+
+def _run(trial: Trial, answer: Any, *more: Any, errors: Any = mistakes.ERRORS) -> None:
+    """Run an answer. A broken rule or a wrong copy explains more than the error that follows."""
+    with explained(errors):
+        try:
+            trial.run(answer, *more)
+        except Exception:
+            rules.no_shortcuts(trial)
+            mistakes.copies_match_pieces(trial)
+            raise
+    rules.no_shortcuts(trial)
+
+
+def _outputs(trial: Trial, wanted: Any) -> Any:
+    """What `outputs` holds, unless the answer's copies or a race fail it first."""
+    got = gather(trial.machine, trial.target, trial.outputs)
+    looks_right = np.allclose(got, wanted)
+    if not looks_right:
+        mistakes.copies_match_pieces(trial)
+        mistakes.every_piece_arrives(trial)
+    rules.no_race(trial, looks_right)
+    rules.crosses_once(trial)
+    advice = "Part of `outputs` is never written, or is read before it is."
+    require(not np.isnan(got).any(), advice, "The output still holds NaN, as at the start.")
+    return got
+
+
+def _same(got: Any, wanted: Any, advice: str) -> None:
+    wrong = np.argwhere(~np.isclose(got, wanted))
+    if len(wrong):
+        first = f"The first is at row {wrong[0][0]}, column {wrong[0][1]} of the whole array."
+        raise Wrong(advice, f"{len(wrong)} of {got.size} values are wrong. {first}")
+
+
+def _slabs(gpus: int, *shape: int) -> tuple[pg.Layout, pg.Layout]:
+    return pg.split(shape, (gpus, 1)), pg.split(shape, (1, gpus))
+
+
+def _ragged(*bricks: tuple[Any, ...]) -> pg.Layout:
+    return pg.Layout((8, 9), [pg.Brick(*brick) for brick in bricks])
+
+
+UNEVEN, SQUARE = _slabs(3, 10, 7), _slabs(4, 4096, 4096)
+SMALL = [_slabs(3, 6, 15), UNEVEN, _slabs(2, 5, 9), _slabs(5, 103, 17)]
 LAYOUTS = [
     (pg.split((6, 10), (2, 2)), pg.split((6, 10), (3, 1))),
     (pg.split((7, 11), (1, 3)), pg.split((7, 11), (2, 2))),
     (pg.split((9, 8), (2, 3), devices=[2, 0, 1, 1, 0, 2]), pg.split((9, 8), (2, 2), [3, 2, 1, 0])),
     (
-        _layout((8, 9), ((0, 0), (3, 9), 1, (12, 1)), ((3, 0), (8, 4)), ((3, 4), (8, 9), 2)),
-        _layout((8, 9), ((0, 0), (8, 2), 2), ((0, 2), (5, 9), 0, (8, 1)), ((5, 2), (8, 9), 1)),
+        _ragged(((0, 0), (3, 9), 1, (12, 1)), ((3, 0), (8, 4)), ((3, 4), (8, 9), 2)),
+        _ragged(((0, 0), (8, 2), 2), ((0, 2), (5, 9), 0, (8, 1)), ((5, 2), (8, 9), 1)),
     ),
-    (pg.split(SQUARE, (2, 2)), pg.split(SQUARE, (4, 1))),
+    (pg.split((4096, 4096), (2, 2)), pg.split((4096, 4096), (4, 1))),
 ]
 
 EXERCISES = [
     Exercise(
         answer=solutions.slab_exchange,
-        observe=partial(_in_turn, judges.slab_exchange, [*SMALL, (4, SQUARE)]),
+        observe=partial(_in_turn, _exchanged, [*SMALL, SQUARE]),
         hints=(
             "Use two loops, one over the old bricks and one over the new. The piece has the old "
             "brick's rows and the new brick's columns. Where did each number in the worked copy "
@@ -60,7 +223,7 @@ EXERCISES = [
     ),
     Exercise(
         answer=solutions.slab_fft,
-        observe=partial(_in_turn, judges.slab_fft, [*SMALL, (4, SQUARE)]),
+        observe=partial(_in_turn, _transformed, [*SMALL, SQUARE]),
         hints=(
             "There are three stages, and the first and last are alike. Write a small function "
             "that transforms one axis of every slab of a layout.",
@@ -73,7 +236,7 @@ EXERCISES = [
     ),
     Exercise(
         answer=solutions.list_pieces,
-        observe=partial(_in_turn, judges.list_pieces, LAYOUTS),
+        observe=partial(_in_turn, _listed, LAYOUTS),
         hints=(
             "Keep exercise 1's two loops. The box from `overlap` gives the width and the height. "
             "Its lower corner is a place in the whole array, which each side must turn into a "
@@ -87,7 +250,7 @@ EXERCISES = [
     Exercise(
         answer=solutions.stream_fft,
         observe=partial(
-            _in_turn, judges.stream_fft, [*SMALL, (7, (7168, 8960)), (8, (8192, 8192))]
+            _in_turn, _streamed, [*SMALL, _slabs(7, 7168, 8960), _slabs(8, 8192, 8192)]
         ),
         hints=(
             "One stream for each GPU is enough. Put each copy in its sender's stream, where it "
@@ -102,7 +265,7 @@ EXERCISES = [
     ),
     Exercise(
         answer=solutions.packed_fft,
-        observe=partial(_in_turn, judges.packed_fft, [*SMALL, (6, (6144, 3072)), (4, SQUARE)]),
+        observe=partial(_in_turn, _packed, [*SMALL, _slabs(6, 6144, 3072), SQUARE]),
         hints=(
             "Only the loop over the pieces changes. Pack with a `memcpy2d` into the sender's "
             "spare buffer, at a pitch of `width`. Keep count, for each GPU, of the bytes that you "
@@ -117,7 +280,7 @@ EXERCISES = [
     ),
     Exercise(
         answer=solutions.long_fft,
-        observe=partial(_in_turn, judges.long_fft, [*SMALL, (4, SQUARE)]),
+        observe=partial(_in_turn, _folded, [*SMALL, SQUARE]),
         hints=(
             "The columns come first, and they are cut, so begin with an exchange. The rows come "
             "last, so a second exchange must bring them back.",

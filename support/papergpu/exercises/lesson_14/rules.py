@@ -1,18 +1,21 @@
 """The rules that the lesson states, and the diagnosis of a race or of a missed time budget."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import combinations, zip_longest
-from math import prod
+from typing import Any
 
 import papergpu as pg
-from papergpu.exercises import Wrong, require, without_races
+from papergpu.exercises import brief, require, without_races
 
-from .trial import ITEM, Trial
+from .trial import Piece, Trial, exchange
 
-TIMES_FASTER = 5  # than the library's schedule "one_by_one"
 # Limits for the small arrays, so that work done row by row never reaches a large one.
 MOST_FFTS, MOST_COPIES = 100, 400
+
+
+def _nbytes(copies: Iterable[Piece | pg.Event]) -> int:
+    return sum(copy.nbytes for copy in copies)
 
 
 def no_shortcuts(trial: Trial) -> None:
@@ -23,7 +26,7 @@ def no_shortcuts(trial: Trial) -> None:
         "plans must have one brick, on one GPU.",
         "It runs a plan for several bricks.",
     )
-    nbytes = sum(event.nbytes for event in trial.work if event.direction in ("h2d", "d2h"))
+    nbytes = _nbytes(event for event in trial.work if event.direction in ("h2d", "d2h"))
     advice = "That goes through the host. Copy from one GPU's buffer straight to another's."
     require(not nbytes, advice, f"It uploads or downloads {pg.format_bytes(nbytes)}.")
     freed = any(buffer.freed for buffer in trial.inputs + trial.outputs)
@@ -34,48 +37,61 @@ def no_shortcuts(trial: Trial) -> None:
         require(sum(trial.ffts) <= MOST_FFTS, advice, f"It runs {sum(trial.ffts)} FFTs.")
         advice = "Every copy pays a latency. Move whole pieces, not a row at a time."
         require(len(trial.copies) <= MOST_COPIES, advice, f"It makes {len(trial.copies)} copies.")
-    whole = prod(trial.source.shape) * ITEM
+    whole = _nbytes(trial.pieces)
     for gpu in range(len(trial.machine.devices)):
-        own = sum(brick.size * ITEM for brick in trial.source.bricks if brick.device == gpu)
+        of_others = _nbytes(piece for piece in trial.pieces if piece.src.device != gpu)
         got = [copy for copy in trial.copies if copy.dst.device == gpu != copy.src.device]
-        has_room = any(copy.dst.offset + copy.dst.size >= whole for copy in got)
+        has_room = any(copy.dst.allocation.size >= whole for copy in got)
         require(
-            not (has_room and sum(copy.nbytes for copy in got) >= whole - own),
+            not (has_room and _nbytes(got) >= of_others),
             "That gathers the array on one GPU, which may not have room for it. Send each piece "
             "straight to its new owner.",
             f"GPU {gpu} receives all that the others hold, into a buffer as large as the array.",
         )
 
 
+def checked_exchange(trial: Trial) -> Callable[..., None]:
+    """The course's `exchange`, which first explains any mix-up of its arguments."""
+    mismatched = [(trial.source, trial.outputs), (trial.target, trial.inputs)]
+
+    def checked(machine: Any, source: Any, inputs: Any, target: Any, outputs: Any = None) -> None:
+        for layout, buffers in ((source, inputs), (target, outputs)):
+            given = f"`exchange` was given {brief(layout)} with {brief(buffers)}."
+            listed = buffers if isinstance(buffers, list | tuple) else []
+            devices = [getattr(buffer, "device", None) for buffer in listed]
+            require(
+                isinstance(layout, pg.Layout) and devices == [b.device for b in layout.bricks],
+                "`exchange` takes the machine, the old layout and its list of buffers, and then "
+                "the new layout and its list. It moves all the slabs in one call.",
+                given,
+            )
+            advice = (
+                "A list of buffers is given with the other list's layout. The old layout and its "
+                "buffers come first, and then the new layout and its own."
+            )
+            require((layout, list(buffers)) not in mismatched, advice, given)
+        exchange(machine, source, inputs, target, outputs)
+
+    checked.__qualname__ = "exchange"  # the name in Python's errors
+    return checked
+
+
 def crosses_once(trial: Trial) -> None:
     """No more bytes go between GPUs than the pieces hold."""
-    sent, needed = sum(send.nbytes for send in trial.sends), trial.crossing_bytes
+    sent, needed = _nbytes(trial.sends), _nbytes(trial.crossing)
+    advice = "It sends more than the pieces. Send each once, straight to its new owner."
     repeats = max(Counter(trial.copies).values(), default=0)
-    require(
-        sent <= needed,
-        f"The same copy is made {repeats} times. One exchange moves all the slabs, so it belongs "
-        "outside any loop over them."
-        if repeats > 1
-        else "It sends more than the pieces. Send each once, straight to its new owner, with no "
-        "GPU gathering for the others.",
-        f"It sends {sent:,} bytes between GPUs, where {needed:,} will do.",
-    )
-
-
-def one_copy_each(trial: Trial) -> None:
-    """No more copies go from one GPU to another than there are pieces."""
-    pieces = Counter((piece.src.device, piece.dst.device) for piece in trial.pieces)
-    for pair, count in Counter((send.device, send.peer) for send in trial.sends).items():
-        require(
-            count <= pieces[pair],
-            "Send each piece as one copy. Every copy pays the link's latency.",
-            f"GPU {pair[0]} makes {count} copies to GPU {pair[1]}, where {pieces[pair]} will do.",
+    if repeats > 1:
+        advice = (
+            f"The same copy is made {repeats} times. One exchange moves all the slabs, so it "
+            "belongs outside any loop over them."
         )
+    require(sent <= needed, advice, f"It sends {sent:,} bytes between GPUs, and needs {needed:,}.")
 
 
 def skips_nothing(trial: Trial, exchanges: int) -> None:
     """A large array holds no values to compare, so count the work instead."""
-    sent, needed = sum(send.nbytes for send in trial.sends), exchanges * trial.crossing_bytes
+    sent, needed = _nbytes(trial.sends), exchanges * _nbytes(trial.crossing)
     require(
         sent >= needed and min(trial.ffts) >= 2,
         "It is right on small arrays, but here it leaves out a piece or an FFT. Does it assume a "
@@ -99,9 +115,12 @@ def plans_do_the_ffts(trial: Trial, other_kernels: int = 0) -> None:
 
 def no_race(trial: Trial, looks_right: bool) -> None:
     """Fail an answer that has a race, and name the step of the FFT whose wait is missing."""
-    for race in trial.timeline.races[:1]:
-        luck = "The values came out right, but only by luck: there is a race. " * looks_right
-        without_races(trial.timeline, luck + _why_race(trial, race.buffer, race.first, race.second))
+    if trial.timeline.races:
+        race = trial.timeline.races[0]
+        advice = _why_race(trial, race.buffer, race.first, race.second)
+        if looks_right:
+            advice = f"The values came out right, but only by luck: there is a race. {advice}"
+        without_races(trial.timeline, advice)
 
 
 def _why_race(trial: Trial, buffer: str, first: pg.Event, second: pg.Event) -> str:
@@ -142,14 +161,8 @@ def _why_race(trial: Trial, buffer: str, first: pg.Event, second: pg.Event) -> s
     return why
 
 
-def beats_one_by_one(trial: Trial, slow: float) -> None:
-    """`slow` is the seconds that the library takes with that schedule."""
-    if trial.seconds > slow / TIMES_FASTER:
-        why = f"It is right and has no race, but is too slow. {_why_slow(trial)}"
-        raise Wrong(why, f"The budget is {pg.format_time(slow / TIMES_FASTER)}.")
-
-
-def _why_slow(trial: Trial) -> str:
+def why_slow(trial: Trial) -> str:
+    """What holds up an answer to exercise 4 or 5 that is right, but misses its budget."""
     others, mesh = len(trial.machine.devices) - 1, trial.machine.profile.topology == "mesh"
     if any(send.route == "shader" for send in trial.sends):
         return (

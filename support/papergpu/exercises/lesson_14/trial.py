@@ -1,6 +1,7 @@
 """One run of an answer: the arguments that it is given, and the record of what it did."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -8,28 +9,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 import papergpu as pg
+from papergpu import draw
+from papergpu.exercises import exhibit
 
 from ..arrays import random_values, scatter
 from ..lesson_01 import overlap
 from .solutions import list_pieces
 
-ITEM = 16  # the bytes of a complex128
 MOST_VALUES = 10_000  # A larger array holds no data, and is only timed.
 
 
 class Piece(NamedTuple):
-    """The arguments of a `memcpy2d`. A flat `memcpy` is one row, with None for its pitches."""
+    """The arguments of a `memcpy2d`. A flat `memcpy` is one row, whose pitches are its width."""
 
     dst: Any
-    dst_pitch: Any
+    dst_pitch: int
     src: Any
-    src_pitch: Any
+    src_pitch: int
     width: int
     height: int
 
     @property
     def nbytes(self) -> int:
         return self.width * self.height
+
+    @property
+    def flat(self) -> bool:
+        return self.height == 1 and self.src_pitch == self.dst_pitch == self.width
 
 
 def pieces_between(source: pg.Layout, inputs: Any, target: pg.Layout, outputs: Any) -> list[Piece]:
@@ -53,7 +59,8 @@ def twiddle_factors(shape: tuple[int, ...]) -> NDArray[Any]:
 class Trial:
     """A machine with random values `x` in `inputs`, and NaN in `outputs` so that a gap shows.
 
-    `name` is what the exercise calls `outputs`.
+    `name` is what the exercise calls `outputs`. `pieces` are the copies of a right answer. After
+    `run`, `copies` are those that the answer made, or tried to, in the same form.
     """
 
     def __init__(
@@ -66,19 +73,14 @@ class Trial:
         self.inputs = scatter(self.machine, source, self.x, "inputs")
         self.outputs = scatter(self.machine, target, self.x * np.nan, name)
         self.pieces = pieces_between(source, self.inputs, target, self.outputs)
-        self.crossing_bytes = sum(p.nbytes for p in self.pieces if p.src.device != p.dst.device)
+        self.crossing = [piece for piece in self.pieces if piece.src.device != piece.dst.device]
 
-    @property
-    def arguments(self) -> tuple[Any, ...]:
-        """An answer's first five arguments. The lists are copies, which it may change."""
-        return self.machine, self.source, list(self.inputs), self.target, list(self.outputs)
-
-    def run(self, answer: Callable[[], object]) -> None:
+    def run(self, answer: Any, *more: Any) -> None:
         """Call `answer` on the idle machine, and keep what it submitted, even if it fails."""
         self.start, first = self.machine.synchronize(), len(self.timeline.events)
-        refused = []
+        inputs, outputs, refused = list(self.inputs), list(self.outputs), []
         try:
-            answer()
+            answer(self.machine, self.source, inputs, self.target, outputs, *more)
             self.machine.synchronize()
         except pg.GpuError as error:
             sides = getattr(error, "dst", None), getattr(error, "src", None)
@@ -107,6 +109,36 @@ class Trial:
         """The timeline of the library's FFT between the same layouts."""
         return pg.plan_fft(self.machine, self.source, self.target, schedule=schedule).estimate()
 
+    def library_exchange(self) -> pg.Timeline:
+        """The library's exchange alone, from a plan that transforms an added axis of length 1."""
+        source, target = _with_new_axis(self.source), _with_new_axis(self.target)
+        plan = pg.plan_fft(self.machine, source, target, axes=[0], strategy="exchange")
+        return pg.Timeline([event for event in plan.estimate().events if event.kind != "transform"])
+
+    def exhibit_beside(self, name: str, library: Callable[[], pg.Timeline]) -> None:
+        """Show the answer's timeline with the verdict, above the library's, which is `name`."""
+
+        def picture() -> str:
+            steps = [self.as_step(event) for event in self.timeline.submitted]
+            yours = pg.Timeline([steps[event.number] for event in self.events], submitted=steps)
+            theirs, took = library(), pg.format_time(self.seconds)
+            since = {"yours": self.start, name: min(event.start for event in theirs.events)}
+            draw.stack({"yours": yours, name: theirs}, str(self), since=since, lanes="gpu")
+            return f"Your timeline, which takes {took}, above that of {name}."
+
+        exhibit(f"That was with {self}.", picture)
+
+    def as_step(self, event: pg.Event) -> pg.Event:
+        """A copy renamed as a plan's pack, send or unpack, so both timelines have one legend."""
+        slabs, kind = self.inputs + self.outputs, event.kind
+        if event.direction == "peer":
+            kind = "send"
+        elif event.direction == "d2d" and not any(map(event.writes[0].within, slabs)):
+            kind = "pack"
+        elif event.direction == "d2d" and not any(map(event.reads[0].within, slabs)):
+            kind = "unpack"
+        return replace(event, kind=kind, route=None)
+
     def __str__(self) -> str:
         (rows, columns), kind = self.source.shape, self.machine.profile.name.upper()
         return f"{rows} × {columns} values on {len(self.machine.devices)} {kind}s"
@@ -118,6 +150,9 @@ def _pointers(copy: Any) -> list[pg.Buffer]:
 
 
 def _as_piece(copy: Any, dst: Any, src: Any) -> Piece:
-    if copy.height == 1 and copy.src_pitch == copy.dst_pitch == copy.width:
-        return Piece(dst, None, src, None, copy.width, 1)
     return Piece(dst, copy.dst_pitch, src, copy.src_pitch, copy.width, copy.height)
+
+
+def _with_new_axis(layout: pg.Layout) -> pg.Layout:
+    bricks = [pg.Brick((0, *b.lower), (1, *b.upper), b.device) for b in layout.bricks]
+    return pg.Layout((1, *layout.shape), bricks)
