@@ -15,13 +15,14 @@ from papergpu.simulator.gpu.timeline import FORMAT, MemorySample, Timeline
 from papergpu.simulator.hardware.routes import Copy
 from papergpu.simulator.units import as_text
 
-from . import records
-from .records import describe_copy, direction_of, kind_of_call, kind_of_kernel
+from .records import check_events, classify, host_call, measured_timeline
 
-# PyTorch's categories. Those with capitals are from before version 1.13.
-ON_GPU = {"kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset"}
+# PyTorch's categories, and their kinds of event. Those with capitals are from before version 1.13.
+ON_GPU = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "memset"}
+ON_GPU |= {"Kernel": "kernel", "Memcpy": "copy", "Memset": "memset"}
 ON_HOST = {"cuda_runtime", "cuda_driver", "Runtime"}
 OURS = r'"times":\s*"(simulated by papergpu|measured on )'  # save_trace puts this in otherData
+WRONG_ENTRY = LookupError, TypeError, AttributeError, OverflowError, RecursionError, GpuError
 
 
 def read_json(text: str, progress: Callable[[float], None]) -> Timeline:
@@ -34,14 +35,7 @@ def read_json(text: str, progress: Callable[[float], None]) -> Timeline:
             f"it is cut off or damaged at line {error.lineno:,}. Copy it again, or "
             "record it again and let the program end by itself."
         ) from None
-    except (
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-        GpuError,
-    ) as error:
+    except WRONG_ENTRY as error:
         raise ValueError(
             f"an entry is not as a profiler writes it ({type(error).__name__}: {error}). "
             "Give the file as the profiler saved it."
@@ -60,15 +54,15 @@ def _pytorch(text: str, progress: Callable[[float], None]) -> Timeline:
             return entry
         if (seen := seen + 1) % 20_000 == 0:
             progress(seen / max(entries, seen))
-        category = entry.get("cat")
+        category, args = entry.get("cat"), entry.get("args", {})
         if entry["ph"] == "X" and category in ON_GPU:
-            events.append(_on_gpu(entry, category))
-        elif entry["ph"] == "X" and category in ON_HOST and (kind := kind_of_call(entry["name"])):
-            args, name = entry.get("args", {}), as_text(entry["name"])
+            events.append(_on_gpu(entry, args, ON_GPU[category]))
+        elif entry["ph"] == "X" and category in ON_HOST:
             number = int(args.get("correlation", -1))
-            events.append(Event(name, kind, None, entry["ts"], entry["dur"], number=number))
-            if "size" in args:
-                sizes[number] = int(args["size"])
+            if call := host_call(entry["name"], entry["ts"], entry["dur"], number):
+                events.append(call)
+                if "size" in args:
+                    sizes[number] = int(args["size"])
         return None
 
     trace = json.loads(text, object_hook=keep, strict=False)
@@ -77,27 +71,23 @@ def _pytorch(text: str, progress: Callable[[float], None]) -> Timeline:
             "it is JSON, but has no traceEvents. Give the file that torch.profiler's "
             "export_chrome_trace wrote. With rocprofv3, use --output-format csv."
         )
-    for each in events if sizes else ():
+    for each in events:
         if each.kind == "copy" and not each.nbytes:
             each.nbytes = sizes.get(each.number, 0)
     gpus = trace.get("deviceProperties") if isinstance(trace, dict) else None
-    return records.measured_timeline(events, str(gpus[0]["name"]) if gpus else "a GPU", 1e-6)
+    return measured_timeline(events, str(gpus[0]["name"]) if gpus else "a GPU", 1e-6)
 
 
-def _on_gpu(entry: dict[str, Any], category: str) -> Event:
-    args, name = entry.get("args", {}), as_text(entry["name"])
-    device = int(args["device"] if "device" in args else entry["pid"])
-    event = Event(name, "memset", device, entry["ts"], entry["dur"], int(args.get("bytes", 0)))
-    event.stream = as_text(f"stream {args['stream'] if 'stream' in args else entry['tid']}")
+def _on_gpu(entry: dict[str, Any], args: dict[str, Any], kind: str) -> Event:
+    name, device = entry["name"], int(args["device"] if "device" in args else entry["pid"])
+    event = Event(name, kind, device, entry["ts"], entry["dur"], int(args.get("bytes", 0)))
+    event.stream = f"stream {args['stream'] if 'stream' in args else entry['tid']}"
     event.number = int(args.get("correlation", -1))
-    if category in ("kernel", "Kernel"):
-        event.kind = kind_of_kernel(name)
-    elif category in ("gpu_memcpy", "Memcpy"):  # such as "Memcpy HtoD (Pageable -> Device)"
-        describe_copy(event, direction_of(name), name)
-    return event
+    return classify(event, memory=name)  # such as "Memcpy HtoD (Pageable -> Device)"
 
 
 def _own(trace: dict[str, Any]) -> Timeline:
+    """Undo save_trace. Process 1 is the host, and the GPUs are numbered from 2."""
     about, entries = trace["otherData"], trace["traceEvents"]
     if about["format"] != FORMAT:
         raise ValueError(f"it has format {about['format']!r}, not {FORMAT}. Upgrade papergpu.")
@@ -121,7 +111,7 @@ def _own(trace: dict[str, Any]) -> Timeline:
             held, live = int(entry["args"]["held"]), int(entry["args"]["live"])
             gpu = range(len(timeline.capacity_bytes))[entry["pid"] - 2]  # it must be one of them
             timeline.memory.append(MemorySample(entry["ts"] / 1e6, gpu, held, live))
-    records.check_events(timeline.events + timeline.calls)
+    check_events(timeline.events + timeline.calls)
     for sentence, ends in racing.items():  # races in a loop can share one sentence
         firsts = [end for end in ends if end.phrase == ends[0].phrase]
         seconds = [end for end in ends if end.phrase != ends[0].phrase]

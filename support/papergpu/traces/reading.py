@@ -2,9 +2,8 @@
 
 import gzip
 import json
-import os
+import sys
 import zlib
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -41,6 +40,8 @@ def read_trace(path: AnyPath, progress: Callable[[float], None] = lambda share: 
     """
     path = as_path(path)
     try:
+        if path.stat().st_size > 8 * MiB:  # unpacking comes first, and can take seconds
+            progress(0)
         if path.is_dir():
             return read_tables({file.name: _text(file) for file in _tables_in(path)}, progress)
         text = _text(path)
@@ -53,20 +54,25 @@ def read_trace(path: AnyPath, progress: Callable[[float], None] = lambda share: 
         raise ValueError(f"{path.name} does not fit in memory. Record fewer steps.") from None
 
 
+def show_progress(share: float) -> None:
+    """A `progress` for read_trace, which writes over its own line of the terminal."""
+    print(f"Reading: {share:.0%}", end="\r", file=sys.stderr)
+
+
 def _tables_in(folder: Path) -> list[Path]:
     """rocprofv3 puts its files one folder down, under the name of the computer."""
-    for below in ("", "*/"):
-        if found := [(t, file) for t in TABLES for file in folder.glob(f"{below}*{t}_trace.csv*")]:
-            break
-    else:
+    below, files = "" if any(folder.glob("*_trace.csv*")) else "*/", []
+    for table in TABLES:
+        found = list(folder.glob(f"{below}*{table}_trace.csv*"))
+        if len(found) > 1:
+            raise ValueError(
+                f"it has {len(found)} files named *{table}_trace.csv, from several runs or "
+                "processes. Put those of one process in a folder of their own."
+            )
+        files += found
+    if not files:
         raise ValueError("the folder has no CSV of rocprofv3 or nsys. For JSON, name the file.")
-    [(table, count)] = Counter(table for table, _ in found).most_common(1)
-    if count > 1:
-        raise ValueError(
-            f"it has {count} files named *{table}_trace.csv, from several runs or processes. "
-            "Put those of one process in a folder of their own."
-        )
-    return [file for _, file in found]
+    return files
 
 
 def _text(path: Path) -> str:
@@ -92,11 +98,13 @@ def _unpacked_size(path: Path) -> float:
     """Counted without keeping the bytes, or only estimated if that is well over the limit."""
     with path.open("rb") as packed, gzip.open(packed) as file:
         # The last four bytes give the size, but not past 4 GiB, and not if the file was cut off.
-        length = packed.seek(-min(4, path.stat().st_size), os.SEEK_END) + 4
-        stated, size = int.from_bytes(packed.read(), "little"), packed.seek(0)
+        length = path.stat().st_size
+        packed.seek(max(length - 4, 0))
+        margin = 1 if int.from_bytes(packed.read(), "little") > MAX_BYTES else 2
+        size = packed.seek(0)
         while size <= MAX_BYTES and (piece := file.read(4 * MiB)):
             size += len(piece)
             likely = size * length / packed.tell()  # if the rest is packed as tightly
-            if size > MAX_BYTES / 16 and likely > MAX_BYTES * (1 if stated > MAX_BYTES else 2):
+            if size > MAX_BYTES / 16 and likely > margin * MAX_BYTES:
                 return likely
     return size

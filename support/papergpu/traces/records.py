@@ -16,6 +16,7 @@ CALLS = {
     "compile": r"LibraryLoad|ModuleLoad",
     "free": r"Free|HostUnregister|MemRelease|MemUnmap",
 }
+COLLECTIVES = ("nccl", "rccl", "msccl")  # libraries whose kernels move data between GPUs
 # As in Memcpy HtoD, CopyHostToDevice, MEMORY_COPY_HOST_TO_DEVICE and [CUDA memcpy Host-to-Device].
 DIRECTION = re.compile(r"(?i)(?:copy_?|\b)([hdp])[a-z]*?[-_]?to[-_]?([hdp])")
 DIRECTIONS = {"hd": "h2d", "dh": "d2h", "dd": "d2d", "pp": "peer"}
@@ -23,36 +24,43 @@ DIRECTIONS = {"hd": "h2d", "dh": "d2h", "dd": "d2d", "pp": "peer"}
 PCIE_5_GPUS, PCIE_5, PCIE_4 = r"\bG?[HB](20|[1238]00)\b|MI3\d\d|RTX 50[5-9]0", 55e9, 25e9
 
 
+def host_call(name: str, start: float, duration: float, number: int) -> Event | None:
+    """A call of the host's, or None if it is of no interest. `number` is its correlation id."""
+    kind = _kind_of_call(name)
+    return Event(as_text(name), kind, None, start, duration, number=number) if kind else None
+
+
+def classify(event: Event, memory: str = "") -> Event:
+    """Complete a GPU's "kernel", "memset" or "copy" from its name, and make that safe to print.
+
+    `memory` is the profiler's words for a copy's ends. Unless they say whether the host's memory
+    is pinned, `event.copy` stays None.
+    """
+    event.name, event.stream = as_text(event.name), event.stream and as_text(event.stream)
+    if event.kind == "copy":
+        event.direction = _direction(event.name)
+    if event.direction in ("h2d", "d2h") and ("Pinned" in memory or "Pageable" in memory):
+        event.copy = _flat_copy(event.nbytes, event.direction, "Pageable" not in memory)
+    if event.direction == "peer" or event.name.removeprefix("void ").startswith(COLLECTIVES):
+        event.kind = "communication"
+    return event
+
+
+# A trace repeats a few names and sizes very many times, so these three are cached.
 @lru_cache(maxsize=4096)
-def kind_of_call(name: str) -> str | None:
+def _kind_of_call(name: str) -> str | None:
     return next((kind for kind, words in CALLS.items() if re.search(words, name[:100])), None)
 
 
 @lru_cache(maxsize=4096)
-def kind_of_kernel(name: str) -> str:
-    """NCCL and RCCL move data between GPUs with kernels of their own."""
-    return "communication" if re.match(r"(void )?(nccl|rccl|msccl)", name) else "kernel"
-
-
-@lru_cache(maxsize=4096)
-def direction_of(name: str) -> str | None:
+def _direction(name: str) -> str | None:
     ends = DIRECTION.search(name[:100])
     return DIRECTIONS.get((ends[1] + ends[2]).lower()) if ends else None
 
 
 @lru_cache(maxsize=4096)
-def flat_copy(nbytes: int, direction: str, pinned: bool) -> Copy:
+def _flat_copy(nbytes: int, direction: str, pinned: bool) -> Copy:
     return Copy(nbytes, 1, nbytes, nbytes, direction, pinned)
-
-
-def describe_copy(event: Event, direction: str | None, memory: str) -> None:
-    """Fill in a copy. `memory` is the profiler's words for its ends, which may say if it is pinned.
-
-    If they do not, `event.copy` stays None.
-    """
-    event.kind, event.direction = "communication" if direction == "peer" else "copy", direction
-    if direction in ("h2d", "d2h") and ("Pinned" in memory or "Pageable" in memory):
-        event.copy = flat_copy(event.nbytes, direction, "Pageable" not in memory)
 
 
 def measured_timeline(records: list[Event], gpu: str, tick: float) -> Timeline:

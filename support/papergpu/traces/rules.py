@@ -69,12 +69,14 @@ def diagnose(timeline: Timeline) -> Findings:
     findings = Findings()
     if all(event.device is None for event in timeline.events):
         return findings
-    rules = Rules(Run(timeline), timeline.pinned_rate or PCIE_4)
-    seconds = float(rules.run.end.max() - rules.run.start.min())
+    run = Run(timeline)
+    rules = Rules(run, timeline.pinned_rate or PCIE_4)
     for kind, (cure, lesson) in CURES.items():
         saved, evidence = getattr(rules, kind)()
-        if (saving := rules.run.shortened_by(saved)) > WORTH_SAYING * seconds > 0:
-            findings.append(Finding(kind, saving, saving / seconds, evidence, cure, lesson))
+        ends = [gpu.end.max() - each for gpu, each in zip(run.gpus, saved, strict=True)]
+        saving = min(float(run.end.max() - max(ends)), run.span)  # the last GPU to end decides
+        if run.span and saving > WORTH_SAYING * run.span:
+            findings.append(Finding(kind, saving, saving / run.span, evidence, cure, lesson))
     findings.sort(key=lambda finding: -finding.saving)
     findings.notes = tuple(rules.notes(sum(finding.saving for finding in findings)))
     return findings
@@ -111,6 +113,7 @@ class Rules:
         self.staging = self._calls_of(slow) | waits & self._calls_during(run.end[slow])
         waits |= self._calls_of(self.small_copy & run.pageable & run.doing("download"))
         self.waiting = waits & ~self.allocating & ~self.staging
+        self.stopping = self.waiting | self.allocating | self.staging  # all that stop the host
 
     def pageable(self) -> Estimate:
         """Pinned, the copies would run at the link's rate, and the host would not wait for them."""
@@ -187,10 +190,10 @@ class Rules:
             notes.append(
                 f"The trace gives no size for {_copies(count)}. Short ones count as small."
             )
-        seconds = run.end.max() - run.start.min()
-        if (idle := seconds - Spans(run.start, run.end).seconds) - explained > seconds / 4:
+        idle = run.span - Spans(run.start, run.end).seconds
+        if idle - explained > run.span / 4:
             notes.append(
-                f"No GPU works for {idle / seconds:.0%} of the run, which is more than the rules "
+                f"No GPU works for {idle / run.span:.0%} of the run, which is more than the rules "
                 "explain. Profile the host's own code, and record only after a warm-up."
             )
         return notes
@@ -209,10 +212,10 @@ class Rules:
         until the host is next stopped. Calls with no submission between them are one stop.
         """
         run, submitted = self.run, np.sort(self.run.submitted)
-        before = np.searchsorted(submitted, run.call_start, "right")
+        before = np.searchsorted(submitted, run.call_start, "right")  # submissions before each call
         # If work was submitted meanwhile, the call was in another thread, and held nothing up.
         alone = before >= np.searchsorted(submitted, run.call_end)
-        stops = (self.waiting | self.allocating | self.staging) & alone & (before > 0)
+        stops = self.stopping & alone & (before > 0)
         began = np.full(len(submitted) + 2, np.inf)  # of each stop, by the submissions before it
         np.minimum.at(began, before[stops], run.call_start[stops])
         next_stop = np.minimum.accumulate(began[::-1])[::-1]
@@ -224,9 +227,9 @@ class Rules:
 
     def _joined(self, small: Array, needed: Array) -> list[float]:
         """What each GPU would save if these events took only the `needed` time, with no gaps."""
-        run, stops, saved = self.run, self.waiting | self.allocating | self.staging, []
+        run, saved = self.run, []
         seconds = np.where(small, np.minimum(run.seconds, needed), run.seconds)
-        resumed = np.sort(run.call_end[stops])
+        resumed = np.sort(run.call_end[self.stopping])
         for gpu in run.gpus:
             # A gap in which the host returns from a wait or an allocation belongs to that call.
             plain = np.searchsorted(resumed, gpu.idle_from) == np.searchsorted(resumed, gpu.start)

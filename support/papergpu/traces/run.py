@@ -1,6 +1,5 @@
 """A timeline as NumPy arrays, which let the rules look at a million events in a moment."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,21 +19,16 @@ class Spans:
     def __init__(self, starts: Array, ends: Array) -> None:
         order = np.argsort(starts, kind="stable")
         reached = np.maximum.accumulate(np.maximum(starts, ends)[order])
-        self.starts = np.maximum(starts[order], np.r_[-np.inf, reached[:-1]][: len(order)])
-        self.lengths = reached - self.starts
+        # Each span begins where the earlier ones stop, if they reach into it.
+        begins = np.maximum(starts[order], np.r_[-np.inf, reached][:-1])
+        self.edges, self.lengths = np.column_stack([begins, reached]).ravel(), reached - begins
         self.seconds = float(self.lengths.sum())
 
     def between(self, starts: Array, ends: Array) -> Array:
         """How much of each of these stretches is covered."""
-        if not len(self.starts):
-            return np.zeros(len(starts))
-        before = np.cumsum(self.lengths) - self.lengths
-
-        def up_to(times: Array) -> Array:
-            at = np.maximum(np.searchsorted(self.starts, times, "right") - 1, 0)
-            return np.asarray(before[at] + np.clip(times - self.starts[at], 0, self.lengths[at]))
-
-        return np.asarray(np.maximum(up_to(ends) - up_to(starts), 0))
+        covered = np.r_[0, np.cumsum(self.lengths).repeat(2)[:-1]]  # the time up to each edge
+        by_start, by_end = np.interp([starts, ends], self.edges, covered)
+        return np.asarray(np.maximum(by_end - by_start, 0))
 
 
 @dataclass
@@ -56,6 +50,7 @@ class Run:
         host = [event for event in timeline.events if event.device is None] + timeline.calls
         self.start, self.end, self.number = _times_and_numbers(work)
         self.seconds = self.end - self.start
+        self.span = float(self.end.max() - self.start.min())  # the seconds of the whole run
         self.nbytes = np.array([event.nbytes for event in work], float)
         self.submissions = np.array([event.submissions for event in work], float)
         self.work = np.array([event.work for event in work], object)
@@ -69,6 +64,7 @@ class Run:
         numbered = numbered[np.argsort(self.call_number[numbered], kind="stable")]
         at = np.searchsorted(self.call_number[numbered], self.number, "right")
         self.call = np.r_[-1, numbered][at]  # -1 if it has none
+        # When its call began, and when an idle GPU would have started it.
         self.submitted = np.minimum(np.r_[self.call_start, np.inf][self.call], self.start)
         due = np.minimum(np.r_[self.call_end, np.inf][self.call] + LAUNCH_DELAY, self.start)
 
@@ -82,16 +78,11 @@ class Run:
 
     def doing(self, *works: str) -> Array:
         """Which events are of these kinds of work."""
-        return np.asarray(np.logical_or.reduce([self.work == work for work in works]))
+        return np.isin(self.work, works)
 
     def calls(self, *kinds: str) -> Array:
         """Which of the host's calls are of these kinds."""
-        return np.asarray(np.logical_or.reduce([self.call_kind == kind for kind in kinds]))
-
-    def shortened_by(self, saved: Sequence[float]) -> float:
-        """How much sooner the run ends if each GPU saves this much. The last to end decides."""
-        ends = [gpu.end.max() - each for gpu, each in zip(self.gpus, saved, strict=True)]
-        return float(self.end.max() - max(*ends, self.start.min()))
+        return np.isin(self.call_kind, kinds)
 
 
 def _times_and_numbers(events: list[Event]) -> tuple[Array, Array, Array]:

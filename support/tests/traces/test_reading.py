@@ -206,6 +206,7 @@ def test_a_trace_of_an_earlier_release_reads_whole(release):
         ("a.csv", NSYS[: NSYS.index("T1 *")], "line 4 is damaged"),
         ("a.csv", NSYS.replace("935851938", "9.35852E+08"), "line 2.*a spreadsheet saved it"),
         ("a.csv", "Time (%),Total Time (ns),Name\n1,2,a\n", "--report cuda_gpu_trace"),
+        ("a.csv", ROCPROF["7_kernel_trace.csv"].replace("5001", "1"), "rccl.* an impossible time"),
         ("a.json", "", "it is empty"),
         ("a.json", '{"traceEvents": []}', "no work of a GPU.*ProfilerActivity.CUDA"),
         ("a.csv", ROCPROF["7_hip_api_trace.csv"], "no work of a GPU.*give the folder"),
@@ -290,4 +291,4 @@ def test_the_command_shows_progress_on_a_large_file(tmp_path, capsys):
     (tmp_path / "a.json").write_text(json.dumps({"traceEvents": entries}), encoding="utf-8")
     assert main(["diagnose", str(tmp_path / "a.json")]) == 0
     out, progress = capsys.readouterr()
-    assert progress == "Reading: 80%\n" and "25,000 kernels ran for only 1 µs each" in out
+    assert progress == "Reading: 80%\r" and "25,000 kernels ran for only 1 µs each" in out
