@@ -1,15 +1,18 @@
-"""The command `papergpu explain`: what a rocFFT test token's plan does and costs."""
+"""The command `papergpu explain`: what a rocFFT test token's plan does and costs, and if it is right."""
 
-from math import prod
+from math import log, log2, prod, sqrt
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from papergpu.simulator.fft.plan import Plan
+from papergpu.simulator.fft.problem import Problem
 from papergpu.simulator.gpu.memory import check_host_can_hold
 from papergpu.simulator.units import format_bytes, format_shape, format_time, plural
 
-from .accuracy import error_ratio, numpy_answer
+EPSILON = {"single": 3.75e-5, "double": 1e-15}  # as in the tolerances of rocFFT's own tests
 
 
 def summary(plan: Plan) -> str:
@@ -45,6 +48,27 @@ def compare_with_numpy(plan: Plan) -> float:
         x = noise + 1j * rng.standard_normal(plan.lengths)
     x = x.astype(plan.input_dtype, copy=False)
     return error_ratio(plan, plan.run(x).output, numpy_answer(plan, x))
+
+
+def numpy_answer(plan: Problem, x: NDArray[Any]) -> NDArray[Any]:
+    """What the plan should give without its callbacks, worked out in double precision."""
+    x = x.astype(np.result_type(plan.loaded_dtype, np.float64), copy=False)
+    lengths = [plan.lengths[axis] for axis in plan.axes]
+    if plan.inverse:
+        inverse = np.fft.irfftn if plan.real else np.fft.ifftn
+        return inverse(x, lengths, plan.axes, norm="forward") * plan.scale
+    return (np.fft.rfftn if plan.real else np.fft.fftn)(x, lengths, plan.axes) * plan.scale
+
+
+def error_ratio(plan: Problem, output: NDArray[Any], reference: NDArray[Any]) -> float:
+    """The error as a share of the tighter of rocFFT's two tolerances: at most 1 passes."""
+    length = max(2, prod(plan.lengths[axis] for axis in plan.axes))
+    error, size, eps = np.abs(output - reference), np.abs(reference), EPSILON[plan.precision]
+    if not size.any():
+        return float("inf") if error.any() else 0.0
+    largest = error.max() / (eps * size.max() * log(length))
+    overall = np.linalg.norm(error) / (eps * np.linalg.norm(size) * sqrt(log2(length)))
+    return float(np.maximum(largest, overall))
 
 
 def plot(plan: Plan, path: Path, overwrite: bool) -> None:

@@ -2,7 +2,7 @@ import pytest
 from cases import input_for
 
 import papergpu as pg
-from papergpu.extras.accuracy import error_ratio, numpy_answer
+from papergpu.extras.explain import error_ratio, numpy_answer
 
 ROWS = pg.measurements("rocfft-tokens.csv")
 SMALL = ROWS[5]["token"]

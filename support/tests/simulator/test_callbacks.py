@@ -7,7 +7,7 @@ from cases import input_for, noise, refused, slabs, transforms
 from hypothesis import given
 
 import papergpu as pg
-from papergpu.extras.accuracy import error_ratio, numpy_answer
+from papergpu.extras.explain import error_ratio, numpy_answer
 
 GAIN = 2
 

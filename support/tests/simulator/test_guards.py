@@ -9,7 +9,7 @@ from cases import input_for, noise, refused, transforms
 from hypothesis import given
 
 import papergpu as pg
-from papergpu.extras.accuracy import error_ratio, numpy_answer
+from papergpu.extras.explain import error_ratio, numpy_answer
 
 X, LINE = noise((4, 4)), pg.split((8,), (1,))
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import papergpu as pg
-from papergpu.extras.accuracy import error_ratio, numpy_answer
+from papergpu.extras.explain import error_ratio, numpy_answer
 
 X = noise((4, 4))
 
