@@ -1,4 +1,4 @@
-"""The command `papergpu explain`: what a rocFFT test token's plan does and costs, and if it is right."""
+"""The command `papergpu explain`: describe, check and draw the plan of a rocFFT test's token."""
 
 from math import log, log2, prod, sqrt
 from pathlib import Path

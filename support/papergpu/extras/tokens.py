@@ -11,6 +11,7 @@ from papergpu.simulator.fft.planner import build
 from papergpu.simulator.fft.problem import Problem, halved, side_dtype
 from papergpu.simulator.fft.strategy import choose
 from papergpu.simulator.gpu.machine import Machine, as_machine
+from papergpu.simulator.units import plural
 
 MAX_CHARACTERS = 1_000_000
 TOKEN_SCALE = 0.1239  # the word `scale` carries no value, and rocFFT's own parser uses this
@@ -50,7 +51,7 @@ class Words:
         while self.left and self.left[0].isascii() and self.left[0].isdigit():
             found.append(int(self.left.popleft()))
         if len(found) < (count or 1):
-            raise self.refusal(f"{count or 'some'} number{'s' * (count != 1)}")
+            raise self.refusal(plural(count, "number") if count else "some numbers")
         if count and len(found) > count:
             raise ValueError(f"The token has {len(found)} numbers after {word!r}, not {count}.")
         return tuple(found)
@@ -137,7 +138,8 @@ def _side(words: Words, side: str, rank: int, kind: str) -> tuple[list[Brick], I
         words.take(kind)
         return [], strides
     bricks: list[Brick] = []
-    while words.accept("brick") or (not bricks and words.take("brick")):
+    while not bricks or words.at("brick"):
+        words.take("brick")
         lower, upper, strides = (words.numbers(w, rank) for w in ("lower", "upper", "stride"))
         if words.at("rank"):
             words.numbers("rank", 1)  # an MPI rank; tests in one process ignore it
