@@ -1,7 +1,7 @@
 """RealMachine: pg.Machine's calls and checks, with the work done by a real GPU through CuPy."""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, Self
 
@@ -31,7 +31,7 @@ class RealDevice(Subset):
     def __init__(self, cuda: Cuda, index: int) -> None:
         self._cuda, self.index, self.null_stream = cuda, index, cuda.null_streams[index]
         self._compile = cache(cuda.cupy.RawKernel)
-        self._tried: set[Hashable] = set()
+        self._tried: set[tuple[Any, ...]] = set()
         self.allocations: list[Allocation] = []
 
     def malloc(self, size: int, name: str = "buffer") -> Buffer:
@@ -108,7 +108,9 @@ class RealDevice(Subset):
 
     def _try_on_host(self, name: str, kernel: Any, inputs: list[Array], output: Array) -> None:
         """Try a kernel on arrays of ones, to catch a write to its input, which CuPy would allow."""
-        key = getattr(kernel, "__code__", name), *(array[1:] for array in (*inputs, output))
+        function = kernel.func if isinstance(kernel, partial) else kernel
+        sizes = tuple((array.dtype, array.length) for array in (*inputs, output))
+        key = name, getattr(function, "__code__", type(function)), sizes  # each is tried only once
         if key not in self._tried:
             ones = [np.broadcast_to(np.ones(1, dtype), count) for _, dtype, count in inputs]
             with np.errstate(all="ignore"):

@@ -7,6 +7,7 @@ import importlib
 import json
 import sys
 from collections import Counter
+from functools import partial
 from itertools import count
 
 import fake_cupy
@@ -184,6 +185,19 @@ def test_a_kernel_reads_todays_numbers_and_is_compiled_once(machine, fake):
     for settings["factor"] in (2, 3, 5):
         machine.devices[0].launch(lambda a: a * settings["factor"], buffer)
     assert machine.download(buffer) == 30 and fake.log.count("compile") == 1
+
+
+def test_each_kernel_with_no_name_is_checked_for_writes_to_its_input(machine):
+    class Doubler:
+        def __call__(self, a):
+            return a.__imul__(2)
+
+    gpu, buffer = machine.devices[0], machine.malloc(8)
+    machine.upload(buffer, [1.0])
+    gpu.launch(partial(lambda a, step: a[::step], step=-1), buffer)
+    for kernel in (partial(lambda a, factor: a.__imul__(factor), factor=2), Doubler()):
+        with pytest.raises(ValueError, match="changes its input"):
+            gpu.launch(kernel, buffer)
 
 
 def test_a_timed_machine_has_a_measured_timeline(fake):
