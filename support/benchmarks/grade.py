@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from papergpu.course import answers, cells, copies, editions, verdicts
-from papergpu.course.originals import lessons_in, originals
+from papergpu.course.editions import lessons_in, originals
 from papergpu.course.statements import behind, bound, parse
 
 SUPPORT = Path(__file__).parents[1]
@@ -50,7 +50,7 @@ def time_progress(folder: Path) -> bool:
         solve(path)
         work = answers.read(path, lessons)
         for name in work.checks:
-            record = verdicts.record(work.answers(name)[0], "passed", work.number, work.folders)
+            record = verdicts.record(work.answers(name)[0], "passed", work.folders)
             verdicts.save(folder, record)
             total += 1
     seconds, said = sorted(timed("progress", folder) for _ in range(3))[1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import nbformat
 
-from papergpu.course import kernel
+from papergpu.course import jupyter
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
@@ -20,7 +20,7 @@ def measure(path: Path) -> tuple[float, float]:
     notebook = formats.read(path, as_version=4)
     notebook.cells.append(formats.v4.new_code_cell(PEAK))
     start = time.perf_counter()
-    with kernel.started(path.parent, notebook) as client:
+    with jupyter.kernel(path.parent, notebook) as client:
         for number, cell in enumerate(notebook.cells):
             client.execute_cell(cell, number)
         seconds = time.perf_counter() - start

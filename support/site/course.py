@@ -10,7 +10,7 @@ import nbformat
 
 from papergpu.course import editions, folders
 from papergpu.course.cells import checked, tagged
-from papergpu.course.originals import lessons_in
+from papergpu.course.editions import lessons_in
 from papergpu.exercises import Exercise
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -15,8 +15,8 @@ from course import NOTEBOOKS, REFERENCE, ROOT, copy_edition, read_lesson, write
 from serve import RECORD, built_files
 
 from papergpu.course import console
+from papergpu.course.editions import lessons_in
 from papergpu.course.folders import files_in, located, require_writable
-from papergpu.course.originals import lessons_in
 
 
 def require_ours(out: Path, source: Path) -> None:

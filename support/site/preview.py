@@ -14,8 +14,8 @@ from markup import as_text
 from PIL import Image
 
 from papergpu.course import console
+from papergpu.course.editions import lessons_in
 from papergpu.course.folders import located
-from papergpu.course.originals import lessons_in
 
 WIDTH, HEIGHT = 1280, 720  # of a slide
 ACROSS, DOWN = 2, 4  # slides in one picture, at half size

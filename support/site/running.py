@@ -16,10 +16,9 @@ from typing import Any
 from course import write
 
 from papergpu.course import cells, copies, editions, progress, stamps
-from papergpu.course.editions import START_PAGE
+from papergpu.course.editions import PACKAGE, START_PAGE
 from papergpu.course.folders import files_in
-from papergpu.course.kernel import JUPYTER_DATA
-from papergpu.course.originals import PACKAGE
+from papergpu.course.jupyter import JUPYTER_DATA
 
 LAB = Path(__file__).with_name("lab")
 FROM_PYODIDE = ["numpy", "matplotlib", "charset-normalizer", "ipython", "jedi", "micropip"]

@@ -17,7 +17,7 @@ import nbformat
 from nbclient.exceptions import CellExecutionError
 from PIL import Image
 
-from papergpu.course import console, kernel
+from papergpu.course import console, jupyter
 from papergpu.simulator.files import write_whole
 
 NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
@@ -54,7 +54,7 @@ def run(notebook: Any, path: Path) -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         copy = Path(scratch, path.parent.name)
         shutil.copytree(path.parent, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
-        with kernel.started(copy, notebook) as client:
+        with jupyter.kernel(copy, notebook) as client:
             client.timeout = 600
             for i, cell in enumerate(notebook.cells):
                 client.execute_cell(cell, i)

@@ -44,13 +44,13 @@ class Answer:
     def statements(self) -> list[Statement]:
         return behind(self.before, self.check.uses)
 
+    @cached_property
+    def lesson(self) -> int | None:
+        return lesson_number("\n".join(each.text for each in self.before))
+
     @property
     def undefined(self) -> list[str]:
         return sorted(self.check.uses - bound(self.statements) - vars(builtins).keys())
-
-    @property
-    def can_run(self) -> bool:
-        return not self.undefined and not any(each.error for each in self.statements)
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ class Work:
     @cached_property
     def checks(self) -> dict[str, Check]:
         """Its checks and the original's, so an answer is found even if its check was deleted."""
-        theirs = self.original.checks if self.original else {}
-        return theirs | self.own_checks | theirs
+        ours = self.original.checks if self.original else {}
+        return ours | {name: check for name, check in self.own_checks.items() if name not in ours}
 
     @cached_property
     def answer_names(self) -> set[str]:
@@ -162,16 +162,15 @@ class Work:
         """The lesson's functions and imports, and Python's own functions."""
         every = [each for cell in self.lesson_cells for each in cells.statements(cell)]
         defined = bound(each for each in every if isinstance(each.node, FUNCTIONS + IMPORTS))
-        return defined | BUILT_IN
+        return defined | BUILT_IN if self.code_cells else set()
 
     @cached_property
     def needed(self) -> set[str]:
         """The names that the lesson needs: `tools`, and variables that its cells share."""
-        each_cell = [cells.statements(cell) for cell in self.lesson_cells]
+        made = bound(each for cell in self.lesson_cells for each in cells.statements(cell))
         given = self.lesson_cells + (self.original.code_cells if self.original else [])
-        taken = {n for c in map(cells.statements, given) for n in used(c) - bound(c)}
-        made = {name for cell in each_cell for name in bound(cell)}
-        return (self.tools | taken & made) - self.answer_names
+        shared = {n for cell in map(cells.statements, given) for n in used(cell) - bound(cell)}
+        return (self.tools | (made & shared)) - self.answer_names
 
     def _offered(self, answer_names: Set[str]) -> tuple[set[str], set[str]]:
         """The names in these answers' stubs, and those that their questions quote."""
@@ -182,38 +181,38 @@ class Work:
                 quoted |= set(re.findall(r"`(\w+)", question["source"]))
         return in_stubs, quoted
 
-    def _clashing(self, typed: Sequence[Statement]) -> set[str]:
-        return bound(filter(self.is_own, typed)) & self.needed
-
     def _renaming(self, source: str, cell_id: str, taken: Sequence[Statement]) -> Renaming:
+        """Which names in a cell are the learner's, by the rules that Protected gives."""
         typed = parse(source)
-        clashing, theirs = self._clashing(typed), bound(taken)
+        clashing = bound(filter(self.is_own, typed)) & self.needed
+        if not clashing and not taken:
+            return Renaming()
         in_stubs, quoted = self._offered(bound(typed) & self.answer_names)
-        names = clashing | theirs - in_stubs - (quoted - self.tools)
+        offered = in_stubs | (quoted - self.tools)
+        names = clashing | (bound(taken) - offered)
         names -= bound(each for each in typed if isinstance(each.node, IMPORTS))
-        for cell in self.lesson_cells:
-            if cell["id"] == cell_id != "" or cell["source"].strip() == source.strip():
+        for cell in self.lesson_cells:  # the lesson's own cell sets and reads the lesson's names
+            if (cell_id and cell["id"] == cell_id) or cell["source"].strip() == source.strip():
                 names &= clashing - bound(cells.statements(cell))
             # Not every editor says which cell is running, so a similar text may set names too.
             elif SequenceMatcher(None, cell["source"].split(), source.split()).ratio() >= 0.6:
                 names -= bound(cells.statements(cell))
         functions = bound(each for each in taken if each.may_make_function) - quoted
         functions |= bound(each for each in typed if each.may_make_function)
-        return Renaming(frozenset(names), frozenset(names & self.tools - functions))
+        return Renaming(frozenset(names), frozenset((names & self.tools) - functions))
 
     def protect(self, source: str, cell_id: str, taken: Sequence[Statement]) -> Protected:
         """A cell's statements, renamed. `taken` is Protected.taken of the cell that ran before."""
-        if not taken and not self._clashing(parse(source)):
-            return Protected(parse(source))
         renaming = self._renaming(source, cell_id, taken)
         run = parse(source, renaming) if renaming.names else parse(source)
         new = renaming.names - bound(taken)
         # A name is the lesson's again once a lesson's cell sets it, as in a second Run All.
         theirs = (renaming.names | bound(taken)) - bound(run)
-        makers = [replace(s, binds=s.binds & theirs) for s in (*taken, *parse(source))]
+        makers = [each for each in (*taken, *parse(source)) if each.binds & theirs]
+        makers = [replace(each, binds=each.binds & theirs) for each in makers]
         copies = parse("\n".join(f"{name}{MINE} = {name}" for name in sorted(new)))
         lessons = frozenset(used(filter(self.is_own, run)) & bound(taken))
-        return Protected(copies + run, renaming, [s for s in makers if s.binds], new, lessons)
+        return Protected(copies + run, renaming, makers, new, lessons)
 
     @cached_property
     def program(self) -> list[Statement]:
@@ -232,7 +231,7 @@ class Work:
         places = [(c, i) for i, s in enumerate(self.program) for c in s.checks if c.name == name]
         checks = dict.fromkeys([self.checks[name], *(check for check, _ in places)])
         places += [(check, len(self.program)) for check in checks]
-        found: dict[object, Answer] = {}
+        found: dict[object, Answer] = {}  # the same code at two places is one attempt
         for check, at in places:
             answer = Answer(check, self.program[:at])
             typed_in_check = check != self.checks[name]
@@ -245,7 +244,9 @@ class Work:
         """A sentence about a name that the learner may have typed in place of `name`, or ""."""
         typed = bound(filter(self.is_own, statements)) - self.answer_names
         close = get_close_matches(name, typed, 1, 0.8) or [n for n in typed if n.lower() == name]
-        return f"You defined `{close[0]}`, but the exercise needs `{name}`." if close else ""
+        if not close or name not in self.answer_names:
+            return ""
+        return f"You defined `{close[0]}`, but the exercise needs `{name}`."
 
 
 def lesson_number(source: str) -> int | None:

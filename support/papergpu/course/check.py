@@ -14,11 +14,9 @@ from packaging.requirements import Requirement
 from papergpu import Machine, plan_fft, split
 from papergpu.exercises import LESSONS
 from papergpu.extras import explain
-from papergpu.simulator.units import plural
 
-from . import cells, copies, editions, folders, kernel, lab
+from . import copies, editions, folders, jupyter
 from .console import reason
-from .originals import lessons_in, originals
 
 PYTHON = f'"{sys.executable}"' if " " in sys.executable else sys.executable
 PIP = f"{PYTHON} -m pip install"
@@ -57,15 +55,11 @@ def packages() -> str:
 
 
 def lessons() -> str:
-    paths = lessons_in(originals())
-    if missing := sorted({f"{n:02}" for n in LESSONS} - {path.name[:2] for path in paths}):
-        raise Fix(f"There is no notebook for lesson {', '.join(missing)}.\n{REINSTALL}")
-    for path in paths:
-        try:
-            cells.read(path)
-        except ValueError:
-            raise Fix(f"{path} is damaged.\n{REINSTALL}") from None
-    return f"{plural(len(paths), 'lesson')} in {paths[0].parent}"
+    source = editions.originals()
+    found = {work.number for work in editions.lessons(source)} & set(LESSONS)
+    if missing := [f"{number:02}" for number in LESSONS if number not in found]:
+        raise FileNotFoundError(f"There is no notebook for lesson {', '.join(missing)}.")
+    return f"{len(found)} lessons in {source}"
 
 
 def course_folder(folder: Path) -> str:
@@ -110,12 +104,13 @@ def server(folder: Path) -> str:
             f"JupyterLab cannot keep its files in {jupyter_runtime_dir()}.\n"
             "Set JUPYTER_RUNTIME_DIR to a folder that you can write to."
         ) from None
-    command = [sys.executable, "-P", "-c", START_AND_STOP, *lab.arguments(folder), "--no-browser"]
-    env, seconds = kernel.environment(), kernel.START_SECONDS
+    options = [*jupyter.lab_arguments(folder), "--no-browser"]
+    command = [sys.executable, "-P", "-c", START_AND_STOP, *options]
+    env, seconds = jupyter.environment(), jupyter.START_SECONDS
     trial = subprocess.run(command, env=env, input=b"", capture_output=True, timeout=seconds)
     if trial.returncode:
         raise Fix(
-            f"JupyterLab does not start: {kernel.last_line(trial.stderr)}\n"
+            f"JupyterLab does not start: {jupyter.last_line(trial.stderr)}\n"
             f"Correct or rename your settings in {jupyter_config_dir()}. If you have none, run: "
             f"{PIP} --force-reinstall jupyterlab"
         )
@@ -127,8 +122,8 @@ def lesson_imports(folder: Path) -> str:
 
     code = "import papergpu.exercises, papergpu.draw, ipywidgets, matplotlib.pyplot"
     try:
-        with kernel.started(folder) as client:
-            kernel.execute(client, code, kernel.START_SECONDS)
+        with jupyter.kernel(folder) as client:
+            jupyter.execute(client, code, jupyter.START_SECONDS)
     except CellExecutionError as error:
         raise Fix(
             f"It starts, but `{code}` gives {error.ename}: {error.evalue}\n"
@@ -139,13 +134,13 @@ def lesson_imports(folder: Path) -> str:
 
 def check(folder: Path) -> bool:
     """Print a line for each check, then the verdict."""
-    start_in = folder if os.path.isdir(folder) else kernel.JUPYTER_DATA  # any folder would do
+    start_in = folder if os.path.isdir(folder) else jupyter.JUPYTER_DATA  # any folder would do
     again = f"Run: {PIP} --force-reinstall"
     connect = "Let Python connect to 127.0.0.1."
     checks: list[tuple[str, Callable[[], str], str]] = [
         ("Python", lambda: f"{platform.python_version()} at {sys.executable}", ""),
         ("packages", packages, REINSTALL),
-        ("lessons", lessons, ""),
+        ("lessons", lessons, REINSTALL),
         ("folder", lambda: course_folder(folder), REINSTALL),
         ("plan", plan, f"{again} numpy"),
         ("figure", figure, f"{again} matplotlib"),

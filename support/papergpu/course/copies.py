@@ -1,6 +1,5 @@
 """A learner's copy of the course: making it, saying how it differs from ours, and updating it."""
 
-import itertools
 import json
 import os
 import re
@@ -15,8 +14,7 @@ from papergpu.simulator.units import plural
 from . import cells, editions, folders, stamps, verdicts
 from .answers import Work
 from .carry import carry
-from .editions import KEPT
-from .originals import originals
+from .editions import KEPT, originals
 from .stamps import Fingerprint
 
 TRAINERS_ONLY = {"instructor-guide.md"}  # it has the polls' answers
@@ -84,7 +82,9 @@ def state_of(path: Path, ours: bytes, record: Fingerprint) -> str:
     given = work.version if work else record
     if stamps.alike(mine, given):
         return "ours"
-    return "yours" if stamps.alike(given, latest) else "both" if work else "clash"
+    if stamps.alike(given, latest):
+        return "yours"
+    return "both" if work else "clash"  # only notebooks can be merged
 
 
 def _work(path: Path, ours: bytes, record: Fingerprint, originals: Path) -> Work:
@@ -146,8 +146,10 @@ def _outdated(states: States) -> list[str]:
 def _put_away(states: States, folder: Path) -> Path:
     """Copy each outdated file to a new folder, and remove those that have left the course."""
     folders.require_writable(folder / KEPT)
-    tries = (folder / KEPT / f"{date.today()}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
-    kept = next(path for path in tries if not os.path.lexists(path))
+    kept, number = folder / KEPT / str(date.today()), 1
+    while os.path.lexists(kept):
+        number += 1
+        kept = kept.with_name(f"{date.today()}-{number}")
     for name in _outdated(states):
         path = folder / name
         folders.save(kept, {name: path.read_bytes()})

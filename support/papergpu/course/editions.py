@@ -3,9 +3,7 @@
 import linecache
 import re
 import sys
-from collections import defaultdict
 from contextlib import chdir
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,15 +13,30 @@ from papergpu.checker.exercise import Exercise
 
 from . import cells, folders, stamps
 from .answers import Work
-from .originals import lessons_in, originals
 from .statements import behind
 from .verdicts import PASSES
 
+PACKAGE = Path(__file__).resolve().parents[1]
 START_PAGE = "start-here.ipynb"
 KEPT = "before-update"  # where an update puts the old files
 NAME_FILE = "learner.txt"
+NAVIGATION = re.compile(r"(?m)^(\[Start\]\(start-here.ipynb\))(.*)")  # a lesson's line of links
+NEIGHBOUR = re.compile(r" · (Previous|Next): \[[^\]]*\]\(\d\d-[^)]*\)")
 # A Markdown link. Code is matched first, so that `table[i](x)` is not taken for one.
 LINK = re.compile(r"```[\s\S]*?```|`[^`\n]*`|(?<!!)\[([^\]\n]+)\]\((?!\w+:|#)([^)#\s]+)[^)]*\)")
+
+
+def lessons_in(folder: Path) -> list[Path]:
+    """The notebooks whose names start with a lesson's number, in order."""
+    return sorted(folder.glob("[0-9][0-9]-*.ipynb"))
+
+
+def originals() -> Path:
+    """The course's own edition: inside a built package, or beside it in a clone."""
+    for folder in (PACKAGE / "lessons", PACKAGE.parent.parent / "notebooks"):
+        if lessons_in(folder):
+            return folder
+    raise FileNotFoundError("The lessons are missing. Install papergpu again from a whole clone.")
 
 
 def of(folder: Path) -> Path:
@@ -54,49 +67,51 @@ def files(edition: Path) -> dict[str, bytes]:
     titles = {work.path: f"{label(work.path)} {title(work)}" for work in lessons(edition)}
     if not titles:
         raise ValueError(f"{edition} is not a folder with notebooks in it.")
-    neighbours: dict[str, dict[str, str]] = defaultdict(dict)
-    for pair in pairwise(lessons_in(edition)):
-        for word, (here, there) in (("Next", pair), ("Previous", pair[::-1])):
-            neighbours[here.name][word] = f" · {word}: [{titles[there]}]({quote(there.name)})"
+    previous, following = {}, {}
+    for first, second in pairwise(lessons_in(edition)):
+        previous[second.name] = f" · Previous: [{titles[first]}]({quote(first.name)})"
+        following[first.name] = f" · Next: [{titles[second]}]({quote(second.name)})"
+
+    def mended(text: str, name: str) -> str:
+        def with_neighbours(line: re.Match[str]) -> str:
+            others = NEIGHBOUR.sub("", line[2])
+            return line[1] + previous.get(name, "") + others + following.get(name, "")
+
+        return _without_dead_links(NAVIGATION.sub(with_neighbours, text), edition / name)
+
     personal = (f"{PASSES}/", f"{KEPT}/", NAME_FILE)  # left by a trainer who tried the lessons
     paths = {n: edition / n for n in folders.files_in(edition) if not n.startswith(personal)}
     found = {}
     for name, path in ({START_PAGE: originals() / START_PAGE} | paths).items():
-        mend = partial(_mended, edition=edition, name=name, neighbours=neighbours[name])
         found[name] = path.read_bytes()
         if name.endswith(".md"):
-            text = mend(found[name].decode(errors="surrogateescape"))
+            text = mended(found[name].decode(errors="surrogateescape"), name)
             found[name] = text.encode(errors="surrogateescape")
         elif name.endswith(".ipynb"):
             notebook = cells.read(path)
             for cell in [c for c in cells.filled(notebook) if c["cell_type"] == "markdown"]:
-                cell["source"] = mend(cell["source"])
+                cell["source"] = mended(cell["source"], name)
                 if not cell["source"]:
                     notebook["cells"].remove(cell)
             found[name] = cells.to_bytes(notebook)
     return found
 
 
-def _mended(text: str, edition: Path, name: str, neighbours: dict[str, str]) -> str:
-    """The Markdown of the file `name`, with its dead links made plain text."""
+def _without_dead_links(text: str, page: Path) -> str:
+    """Some Markdown of `page`, with each link to a missing file made plain text."""
 
     def is_dead(link: re.Match[str]) -> bool:
         if not link[2] or link[2].endswith(START_PAGE) or "../support/" in link[2]:
             return False
-        return not ((edition / name).parent / unquote(link[2])).exists()
+        return not (page.parent / unquote(link[2])).exists()
 
-    def with_neighbours(line: re.Match[str]) -> str:
-        rest = re.sub(r" · (Previous|Next): \[[^\]]*\]\(\d\d-[^)]*\)", "", line[2])
-        return line[1] + neighbours.get("Previous", "") + rest + neighbours.get("Next", "")
-
-    # The line of links at a lesson's top, and again at its end.
-    text = re.sub(rf"(?m)^(\[Start\]\({START_PAGE}\))(.*)", with_neighbours, text)
-    if name == START_PAGE:  # drop each list item there that links to a missing file
-        item = re.compile(r"(?m)^- .*\n?")
-        kept = item.sub(
-            lambda line: line[0] * (not any(map(is_dead, LINK.finditer(line[0])))), text
-        )
-        text = "" if item.search(text) and not item.search(kept) else kept
+    if page.name == START_PAGE and (items := re.findall(r"(?m)^- .*\n?", text)):
+        # These lists are routes and pointers, each of no use without all that it links to.
+        dead = [item for item in items if any(map(is_dead, LINK.finditer(item)))]
+        for item in dead:
+            text = text.replace(item, "")
+        if dead == items:  # its heading goes too
+            return ""
     return LINK.sub(lambda link: link[1] if is_dead(link) else link[0], text)
 
 

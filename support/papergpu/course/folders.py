@@ -13,10 +13,7 @@ LITTER = (".", "__pycache__", "__MACOSX")  # names that start so are not a learn
 
 def located(path: Path) -> Path:
     """A path from the command line, made absolute."""
-    try:
-        return path.expanduser().resolve()
-    except RuntimeError as error:  # ~nobody, or a link to itself
-        raise ValueError(f"{path} leads nowhere. {error}") from None
+    return path.expanduser().resolve()
 
 
 def files_in(folder: Path) -> list[str]:

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 
@@ -18,8 +17,6 @@ from .verdicts import BEST_FIRST
 
 def grade(folder: Path, edition: Path, only: list[str], seconds: int, jobs: int) -> list[Row]:
     """A row for each learner and each exercise of the lessons that anyone has handed in."""
-    if not find_spec("nbclient"):
-        raise ValueError("Grading needs JupyterLab. `papergpu check` says how to get it.")
     originals = editions.lessons(edition)
     lessons, rows = _chosen(originals, only, edition), []
     if folder.is_dir() and handins.is_one_learners(folder):
@@ -75,9 +72,8 @@ def _not_graded(handin: Handin) -> list[str]:
     for work in handin.works:
         others = work.checks.keys() - (work.original.checks if work.original else ())
         if names := ", ".join(sorted(filter(work.answers, others))):
-            notes.append(
-                f"{handin.name_of(work)} answers {names}, which these lessons do not have."
-            )
+            file = handin.name_of(work)
+            notes.append(f"{file} answers {names}, which these lessons do not have.")
     return notes
 
 
@@ -92,5 +88,5 @@ def _rows(handin: Handin, lesson: Work, seconds: int, stop: Event) -> list[Row]:
     for work in copies:
         for name, verdict in runner.run(work, lesson, seconds, stop):
             row = Row(blank.learner, blank.lesson, name, *verdict, handin.name_of(work))
-            rows[name].insert(-1, row)
+            rows[name].insert(-1, row)  # before the blank, which then loses a tie
     return [min(each, key=lambda row: BEST_FIRST.index(row.status)) for each in rows.values()]

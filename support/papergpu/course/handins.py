@@ -17,7 +17,6 @@ from papergpu.simulator.units import plural
 from . import copies, editions, folders, progress, stamps
 from .answers import Work
 from .console import printable, reason
-from .originals import lessons_in
 
 MOST_BYTES, MOST_FILES = 200_000_000, 2000
 OTHER_ARCHIVES = (".7z", ".rar", ".tar", ".gz", ".tgz", ".xz", ".bz2")
@@ -101,7 +100,8 @@ def _unpack(path: Path, count: Callable[[list[int]], None]) -> list[str]:
         for member in archive.infolist():  # some of Windows' tools write backslashes
             member.filename = member.filename.replace("\\", "/")
             parts = set(member.filename.split("/")) - {".", ".."}
-            members += [] if any(part.startswith(folders.LITTER) for part in parts) else [member]
+            if not any(part.startswith(folders.LITTER) for part in parts):
+                members.append(member)
         count([member.file_size for member in members])  # so a .venv does not count
         path.unlink()
         for member in members:
@@ -114,20 +114,21 @@ def of_class(folder: Path, originals: Sequence[Work]) -> Iterator[list[Handin]]:
     """Everything in a class's folder, by learner. No two get the same name."""
     if not folder.is_dir():
         raise NotADirectoryError(f"{folder} is not a folder. Put the hand-ins in one, and name it.")
-    paths = [p for p in sorted(folder.iterdir()) if not p.name.startswith((".", "__"))]
+    paths = [p for p in sorted(folder.iterdir()) if not p.name.startswith(folders.LITTER)]
     paths = [path for path in paths if path.is_dir() or not path.name.lower().endswith(NOT_WORK)]
     with ExitStack() as stack:
         handins = [stack.enter_context(opened(path, originals)) for path in paths]
         counts = Counter(handin.learner for handin in handins)
         for path, handin in zip(paths, handins, strict=True):
-            handin.learner += f" ({printable(path.name)})" * (counts[handin.learner] > 1)
+            if counts[handin.learner] > 1:
+                handin.learner += f" ({printable(path.name)})"
         yield sorted(handins, key=lambda handin: handin.learner)
 
 
 def is_one_learners(folder: Path) -> bool:
     """Whether this is one learner's folder, and not a class's. Either may have stray files."""
     others = [*folder.glob("*.zip"), *{path.parent for path in folder.glob("[!.]*/*.ipynb")}]
-    return stamps.has_manifest(folder) or len(lessons_in(folder)) >= max(len(others), 1)
+    return stamps.has_manifest(folder) or len(editions.lessons_in(folder)) >= max(len(others), 1)
 
 
 def _one_of_each(folder: Path, originals: Sequence[Work]) -> bool:
@@ -163,7 +164,7 @@ def report(path: Path, edition: Path) -> str:
         row = "".join(f"  {scores.get(label, '-'):{max(len(label), 3)}}" for label in labels)
         notes = [printable(problem) for problem in handin.problems]
         if (lesson := done.go_on) and lesson.next:
-            tried = " (tried)" * (lesson.statuses[lesson.next.name] == "wrong")
+            tried = " (tried)" if lesson.statuses[lesson.next.name] == "wrong" else ""
             notes.insert(0, f"{lesson.label} {lesson.next.title}{tried}")
         lines.append(f"{handin.learner:{width}}{row}  {'  '.join(notes)}".rstrip())
     return "\n".join([*lines, "Exercises passed, as saved; nothing was run. - is not handed in."])

@@ -3,7 +3,8 @@
 import html
 import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -64,38 +65,34 @@ class Overview:
     def __repr__(self) -> str:
         width = max((len(each.title) for each in self.lessons), default=0)
         lines = [f"{each.label}  {each.title:{width}}  {each.score}" for each in self.lessons]
-        before, place, after = self._advice()
-        return "\n".join([*lines, before + place + after])
+        return "\n".join([*lines, self._advice(lambda lesson, text, cell: text)])
 
     def _repr_html_(self) -> str:
-        cell = '<td style="text-align:left">'
-        rows = "".join(
-            f"<tr>{cell}{html.escape(each.label)}</td>{cell}{self._link(each, each.title)}</td>"
-            f"{cell}{html.escape(each.score)}{' ✓' * (each.begun and not each.next)}</td></tr>"
-            for each in self.lessons
-        )
-        before, place, after = self._advice()
-        if (lesson := self.go_on) and lesson.next:
-            begun = any(each.begun for each in self.lessons)
-            place = self._link(lesson, place, lesson.next.cell * begun)
+        rows = ""
+        for each in self.lessons:
+            tick = " ✓" if each.begun and not each.next else ""
+            link, score = self._link(each, each.title, ""), html.escape(each.score) + tick
+            row = (html.escape(each.label), link, score)
+            rows += "<tr>" + "".join(f'<td style="text-align:left">{c}</td>' for c in row) + "</tr>"
         table = f'<table style="margin:.4em 0;font-size:1em">{rows}</table>'
-        return boxed(f"<b>{before}{place}{after}</b>{table}")
+        return boxed(f"<b>{self._advice(self._link)}</b>{table}")
 
-    def _advice(self) -> tuple[str, str, str]:
-        """A sentence in three parts, of which the second is the place to go."""
+    def _advice(self, link: Callable[[Progress, str, str], str]) -> str:
+        """What to do next. `link` writes the name of a place, as `_link` does."""
         if not self.lessons:
-            return "There are no lessons in this folder.", "", ""
+            return "There are no lessons in this folder."
         if not (lesson := self.go_on) or not lesson.next:
-            unread = any(each.problem for each in self.lessons)
-            return f"Every exercise {'that can be read ' * unread}has passed.", "", ""
+            readable = " that can be read" if any(each.problem for each in self.lessons) else ""
+            return f"Every exercise{readable} has passed."
         if not any(each.begun for each in self.lessons):
-            return "Start with ", lesson.title, "."
-        lacks = " Your copy lacks it: start the course with --update." * (not lesson.next.cell)
-        return "Go on with ", f"{lesson.label} {lesson.title}, {lesson.next.title}", f".{lacks}"
+            return f"Start with {link(lesson, lesson.title, '')}."
+        place = f"{lesson.label} {lesson.title}, {lesson.next.title}"
+        lacks = "" if lesson.next.cell else " Your copy lacks it: start the course with --update."
+        return f"Go on with {link(lesson, place, lesson.next.cell)}.{lacks}"
 
-    def _link(self, lesson: Progress, text: str, cell: str = "") -> str:
+    def _link(self, lesson: Progress, text: str, cell_id: str) -> str:
         path = Path(os.path.relpath(lesson.path, self.folder)).as_posix()
-        fragment = f"#cell-id={quote(cell)}" if cell else ""
+        fragment = f"#cell-id={quote(cell_id)}" if cell_id else ""
         return f'<a href="{quote(path)}{fragment}">{html.escape(text)}</a>'
 
 
@@ -106,7 +103,7 @@ def overview(folder: str | os.PathLike[str] = ".") -> Overview:
     in any of them counts.
 
     >>> import shutil, tempfile
-    >>> from papergpu.course.originals import lessons_in, originals
+    >>> from papergpu.course.editions import lessons_in, originals
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = shutil.copy(lessons_in(originals())[0], folder)
     ...     overview(folder)  # doctest: +ELLIPSIS
@@ -156,10 +153,8 @@ def counted(work: Work) -> list[str]:
 
 
 def statuses(work: Work, saved: Sequence[verdicts.Record]) -> dict[str, str]:
-    holding = verdicts.holding(work, saved)
-    return {
-        name: holding[name][0] if name in holding else "not attempted" for name in counted(work)
-    }
+    held = {name: status for name, (status, _) in verdicts.holding(work, saved).items()}
+    return {name: held.get(name, "not attempted") for name in counted(work)}
 
 
 def keep_old_passes(folder: Path) -> None:
@@ -170,16 +165,19 @@ def keep_old_passes(folder: Path) -> None:
 
 
 def _progress(copies: list[Work], saved: Sequence[verdicts.Record]) -> Progress:
-    each = {work: statuses(work, saved) for work in copies}
-    work = max(copies, key=lambda w: [[*each[w].values()].count(s) for s in ("passed", "wrong")])
-    best = {
-        name: min((one.get(name, status) for one in each.values()), key=verdicts.BEST_FIRST.index)
-        for name, status in each[work].items()
-    }
+    """One lesson's progress, with each exercise's best status in any copy."""
+    found = {work: statuses(work, saved) for work in copies}
+    counts = {work: Counter(found[work].values()) for work in copies}
+    work = max(copies, key=lambda work: (counts[work]["passed"], counts[work]["wrong"]))
+    best = {}
+    for name in found[work]:
+        in_copies = [each[name] for each in found.values() if name in each]
+        best[name] = min(in_copies, key=verdicts.BEST_FIRST.index)
     left = [_place(work, name) for name, status in best.items() if status != "passed"]
+    first = min(left, key=lambda place: not place.cell, default=None)  # prefer one that it has
     label = editions.label((work.original or work).path)
-    label = label if label.isdecimal() or work.number is None else f"{work.number:02}"
-    first = min(left, key=lambda place: not place.cell, default=None)
+    if not label.isdecimal() and work.number is not None:
+        label = f"{work.number:02}"
     return Progress(work.path, printable(label), editions.title(work), best, first)
 
 

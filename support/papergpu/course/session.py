@@ -28,6 +28,7 @@ RUN_ALL = (
     "If a cell above makes it, that cell has not run since Python started: choose Run ▸ Run All "
     "Cells. Your answers are kept."
 )
+NO_LESSON = Work(Path(), {"cells": [], "metadata": {}})
 
 
 class Session:
@@ -35,7 +36,7 @@ class Session:
 
     def __init__(self, shell: Any) -> None:
         self.shell, self.folder = shell, Path.cwd()
-        self.work: Work | None = None  # the lesson, as it was saved when it began to run
+        self.work = NO_LESSON  # the lesson, as it was saved when it began to run
         self.history: list[Statement] = []  # in the order that they ran
         self.texts: dict[str, str] = {}  # each cell's source when it last ran, by the cell's id
         self.saved_at: dict[str, float] = {}  # and the notebook file's modification time then
@@ -59,7 +60,7 @@ class Session:
         gone = {self.texts.pop(id, None) for id in (*request.get("deletedCells", ()), key)}
         self.history = [each for each in self.history if not (each.error and each.cell in gone)]
         taken = [each for each in self.cell.taken if each.cell not in gone]
-        self.cell = self.work.protect(source, key, taken) if self.work else Protected(parse(source))
+        self.cell = self.work.protect(source, key, taken)
         self.running = list(self.cell.statements)
         for name in sorted(self.cell.new):
             self.shell.user_ns[name + MINE] = self.shell.user_ns.get(name, vars(builtins).get(name))
@@ -69,8 +70,8 @@ class Session:
             )
         for name in sorted(self.cell.lessons):
             self._say(f"This cell uses the lesson's `{name}`. For yours, write `{name}{MINE}`.")
-        for each in self.cell.statements if self.work and cell_id else ():
-            if self.work and self.work.hides_answer(each, self._visible()):
+        for each in self.cell.statements:
+            if cell_id and self.work.hides_answer(each, self._visible()):
                 self.running.remove(each)
                 self.skipped.add(each.meaning)
                 self._say(f"`{min(each.binds)}` is still your answer from another cell.")
@@ -79,10 +80,8 @@ class Session:
     def visit(self, tree: ast.Module) -> ast.Module:
         """IPython passes each cell through this before it runs it."""
         if self.skipped:
-            same = [
-                n for n in tree.body if {s.meaning for s in parse(ast.unparse(n))} & self.skipped
-            ]
-            tree.body = [node for node in tree.body if node not in same]
+            hashes = {node: parse(ast.unparse(node))[0].meaning for node in tree.body}
+            tree.body = [node for node in tree.body if hashes[node] not in self.skipped]
         if self.running:  # not for code that the editor itself runs between cells
             self.cell.renaming.apply(tree)
         return tree
@@ -116,7 +115,7 @@ class Session:
         if feedback.status == "not attempted":
             misspelt = next(filter(None, map(self._misspelling, sorted(answer.check.uses))), "")
             return replace(feedback, message=misspelt or feedback.message)
-        record = self._record(answer, feedback.status)
+        record = verdicts.record(answer, feedback.status, [self.folder])
         self.records.append(record)
         self.checked[answer.check.name] = answer.check
         try:
@@ -128,19 +127,16 @@ class Session:
     def statuses(self, work: Work) -> dict[str, str]:
         """Each exercise's status: as saved, unless its answer has changed since the save."""
         records = verdicts.saved_in(self.folder) + self.records
-        found, known = progress.statuses(work, records), {r["key"]: r["status"] for r in records}
+        found = progress.statuses(work, records)
+        known = {each["key"]: each["status"] for each in records}
         saved = {each.meaning for each in work.program}
         for name in found:
             now = Answer(self.checked.get(name, work.checks[name]), self.history)
             if name in self.checked and self._objection(now):
                 found[name] = "wrong"
             elif now.check != work.checks[name] or {s.meaning for s in now.statements} - saved:
-                found[name] = known.get(self._record(now, "")["key"], "not attempted")
+                found[name] = known.get(verdicts.key(now, [self.folder]), "not attempted")
         return found
-
-    def _record(self, answer: Answer, status: str) -> verdicts.Record:
-        number = answers.lesson_number("\n".join(each.text for each in answer.before))
-        return verdicts.record(answer, status, number, [self.folder])
 
     def _answer_to(self, exercise: Exercise) -> Answer | None:
         for i, each in enumerate(self.running):
@@ -175,31 +171,29 @@ class Session:
         return [each for text in self.texts.values() for each in parse(text)]
 
     def _misspelling(self, name: str) -> str:
-        is_answer = self.work and name in self.work.answer_names
-        return self.work.misspelling(name, self._visible()) if self.work and is_answer else ""
+        return self.work.misspelling(name, self._visible())
 
     def _misspelt_cell(self, source: str) -> str | None:
         """With no cell ids: the cell that this one replaces, if it misspells an answer's name."""
         functions = [each for each in parse(source) if isinstance(each.node, ast.FunctionDef)]
-        for name in self.work.answer_names - bound(functions) if self.work else ():
-            if self.work and self.work.misspelling(name, functions):
+        for name in self.work.answer_names - bound(functions):
+            if self.work.misspelling(name, functions):
                 makers = [key for key, text in self.texts.items() if name in bound(parse(text))]
                 return makers[-1] if makers else None
         return None
 
     def _find_lesson(self, source: str) -> None:
-        # Once the lesson is known, a later `lesson(1).overlap.answer` must not switch to lesson 1.
         number = answers.lesson_number(source)
-        if "exercises" in bound(self.cell.statements) or (number is not None and not self.work):
+        # Once the lesson is known, a later `lesson(1).overlap.answer` must not switch to lesson 1.
+        is_first = number is not None and self.work is NO_LESSON
+        if is_first or "exercises" in bound(self.cell.statements):
             self.folder = Path.cwd()
             self.work = saved_lesson(self.folder, number)
-            if self.work:
-                verdicts.keep_passes(self.work, verdicts.saved_in(self.folder))
+            verdicts.keep_passes(self.work, verdicts.saved_in(self.folder))
 
     def _say(self, message: str) -> None:
-        self.shell.display_pub.publish(
-            *self.shell.display_formatter.format(Feedback("note", message))
-        )
+        data, metadata = self.shell.display_formatter.format(Feedback("note", message))
+        self.shell.display_pub.publish(data, metadata)
 
 
 SESSIONS: list[Session] = []  # at most one
@@ -214,30 +208,26 @@ def _save_time(folder: Path) -> float:
     return path.stat().st_mtime if (path := _notebook_path(folder)).is_file() else 0
 
 
-def saved_lesson(folder: Path, number: int | None) -> Work | None:
+def saved_lesson(folder: Path, number: int | None) -> Work:
     """The running notebook as last saved, or else the likeliest copy of it, or its original."""
     originals: list[Work] = []
     with suppress(OSError, ValueError):
         originals = editions.lessons(editions.of(folder))
-    named = _notebook_path(folder)
-    for path in sorted(folder.glob("[!.]*.ipynb"), key=lambda p: (p != named, len(p.name))):
+    others = [] if number is None else folder.glob("[!.]*.ipynb")
+    for path in (_notebook_path(folder), *sorted(others, key=lambda path: len(path.name))):
         with suppress(OSError, ValueError):
-            if Work(path, cells.read(path)).number == number and (
-                number is not None or path == named
-            ):
+            if Work(path, cells.read(path)).number == number:
                 return answers.read(path, originals)
-    same = [each for each in originals if each.number == number is not None]
-    return Work(folder / "unsaved", same[0].notebook, same[0]) if same else None
+    same = [each for each in originals if number is not None and each.number == number]
+    return Work(folder / "unsaved", same[0].notebook, same[0]) if same else NO_LESSON
 
 
 def saved_progress(number: int, latest: dict[str, str]) -> dict[str, str]:
     """For Lesson.progress. `latest` has the checks made since Python started."""
-    folder = SESSIONS[0].folder if SESSIONS else Path.cwd()
-    if not (work := saved_lesson(folder, number)):
-        return {}
     if SESSIONS:
-        return SESSIONS[0].statuses(work)
-    return progress.statuses(work, verdicts.saved_in(folder)) | latest
+        return SESSIONS[0].statuses(saved_lesson(SESSIONS[0].folder, number))
+    saved = progress.statuses(saved_lesson(Path.cwd(), number), verdicts.saved_in(Path.cwd()))
+    return saved | latest if saved else {}
 
 
 def start() -> None:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter, defaultdict
-from dataclasses import astuple, dataclass, fields
+from dataclasses import asdict, dataclass, fields
 
 from papergpu.simulator.units import plural
 
@@ -32,14 +32,14 @@ def to_csv(rows: list[Row]) -> bytes:
     writer = csv.writer(text)
     writer.writerow(field.name for field in fields(Row))
     for row in rows:
-        values = [printable(value)[:MOST_CHARACTERS] for value in astuple(row)]
-        writer.writerow(
-            f"'{value}"
-            if NOT_TEXT.fullmatch(value) and not (i == 1 and value.isdecimal())
-            else value
-            for i, value in enumerate(values)
-        )
+        writer.writerow(_as_text(name, value) for name, value in asdict(row).items())
     return text.getvalue().encode("utf-8-sig")  # without the byte order mark, Excel garbles é and µ
+
+
+def _as_text(column: str, value: str) -> str:
+    value = printable(value)[:MOST_CHARACTERS]
+    is_lesson_number = column == "lesson" and value.isdecimal()
+    return f"'{value}" if NOT_TEXT.fullmatch(value) and not is_lesson_number else value
 
 
 def tally(rows: list[Row]) -> str:
@@ -70,11 +70,9 @@ def summary(rows: list[Row]) -> str:
     for status, heading in (("wrong", "Commonest mistakes"), ("error", "Errors")):
         listed = _commonest([row for row in rows if row.status == status])
         lines += [f"\n{heading}", *listed] if listed else []
-    passes = {(row.lesson, row.exercise): 0 for row in rows if row.lesson in begun}
-    for row in rows:
-        if row.status == "passed":
-            passes[row.lesson, row.exercise] += 1
-    unsolved = [key for key in sorted(passes, key=passes.__getitem__) if passes[key] < learners]
-    lines += ["\nLeast solved"] * bool(unsolved)
-    lines += [f"{passes[key]:4} of {learners}  {' '.join(key)}" for key in unsolved[:MOST_LISTED]]
+    passes = Counter({(row.lesson, row.exercise): 0 for row in rows if row.lesson in begun})
+    passes.update((row.lesson, row.exercise) for row in rows if row.status == "passed")
+    hardest = sorted(passes.items(), key=lambda item: item[1])[:MOST_LISTED]
+    listed = [f"{n:4} of {learners}  {' '.join(key)}" for key, n in hardest if n < learners]
+    lines += ["\nLeast solved", *listed] if listed else []
     return "\n".join(lines)

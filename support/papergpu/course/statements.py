@@ -60,7 +60,7 @@ class Renaming:
             case ast.FunctionDef(name) | ast.ClassDef(name) if name in self.names:
                 node.name += MINE
             case ast.Global(names):
-                node.names = [name + MINE * (name in self.names) for name in names]
+                node.names = [name + MINE if name in self.names else name for name in names]
         for child in ast.iter_child_nodes(node):
             is_called = isinstance(node, ast.Call) and child is node.func
             if not (is_called and getattr(child, "id", "") in self.except_calls):
@@ -147,6 +147,7 @@ def _statements(node: ast.stmt, text: str, cell: str, renaming: Renaming) -> Ite
     typed, meaning = "\n".join(text.split("\n")[first - 1 : node.end_lineno]), digest(_shape(node))
     renaming.apply(node)
     binds, uses = _names([node])
+    # A call such as np.add(x, y, out=z) does not change NumPy.
     changed = set() if isinstance(node, FUNCTIONS) else set(_changed(node)) - {"np"}
     # A loop or an `if` usually gives its variables their values before it reads them.
     uses = (uses - binds if hasattr(node, "body") else uses) | changed
@@ -180,7 +181,8 @@ def _names(nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
                 binds.add(short or name.partition(".")[0])
         inner_binds, inner_uses = _names(ast.iter_child_nodes(node))
         if isinstance(node, SCOPES):
-            uses |= inner_uses - (inner_binds - _declared_global(node)) | _names(_outside(node))[1]
+            local = inner_binds - _declared_global(node)
+            uses |= (inner_uses - local) | _names(_outside(node))[1]
         else:
             binds |= inner_binds
             uses |= inner_uses

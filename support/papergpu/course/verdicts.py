@@ -24,20 +24,25 @@ from .statements import IMPORTS, Statement, behind, digest, parse
 FORMAT = 1
 PASSES = "passes"
 BEST_FIRST = ("passed", "wrong", "error", "not attempted")
+PASSED, WRONG = HEADINGS["passed"][0], HEADINGS["wrong"][0]  # how a verdict's words start
 Record = dict[str, Any]
 FIELDS = {"format": int, "lesson": int | None, "exercise": str, "key": str, "status": str}
 
 
-def record(answer: Answer, status: str, lesson: int | None, places: Sequence[Path]) -> Record:
+def record(answer: Answer, status: str, places: Sequence[Path]) -> Record:
     """The record of a verdict. `places` are the folders that may have the notebook's modules."""
-    code = _code_digest([*answer.statements, *parse(answer.check.argument)], places)
-    name, key = answer.check.name, digest(task(answer, lesson, places), code)
-    return {"format": FORMAT, "lesson": lesson, "exercise": name, "key": key, "status": status}
+    about = {"format": FORMAT, "lesson": answer.lesson, "exercise": answer.check.name}
+    return about | {"key": key(answer, places), "status": status}
 
 
-def task(answer: Answer, lesson: int | None, places: Sequence[Path]) -> str:
+def key(answer: Answer, places: Sequence[Path]) -> str:
+    code = [*answer.statements, *parse(answer.check.argument)]
+    return digest(task(answer, places), _code_digest(code, places))
+
+
+def task(answer: Answer, places: Sequence[Path]) -> str:
     """A hash of the exercise. For a trainer's own, which we cannot import, hash its code."""
-    if exercise := course_exercises(lesson).get(answer.check.name):
+    if exercise := course_exercises(answer.lesson).get(answer.check.name):
         return _exercise_digest(exercise)
     return _code_digest(behind(answer.before, {answer.check.owner}), places)
 
@@ -99,13 +104,13 @@ def _valid(records: Iterable[Any]) -> list[Record]:
         each
         for each in records
         if isinstance(each, dict) and each.get("format") == FORMAT
-        if all(isinstance(each.get(key, ...), kind) for key, kind in FIELDS.items())
+        if all(isinstance(each.get(name, ...), kind) for name, kind in FIELDS.items())
     ]
 
 
-def holding(work: Work, elsewhere: Sequence[Record]) -> dict[str, tuple[str, Answer]]:
-    """The verdicts that still hold: by exercise, the best status and the answer that got it."""
-    records, ticks = [], {}
+def _stored_in(work: Work) -> tuple[list[Record], dict[str, str]]:
+    """A notebook's own records, and the status of each exercise whose check shows only words."""
+    records, shown = [], {}
     with suppress(*stamps.MALFORMED):
         records += work.notebook["metadata"]["papergpu"]["verdicts"]
     for cell in work.code_cells:
@@ -114,28 +119,35 @@ def holding(work: Work, elsewhere: Sequence[Record]) -> dict[str, tuple[str, Ans
                 text = "".join(output.get("text") or output.get("data", {}).get("text/plain", ""))
                 if stored := output.get("metadata", {}).get("papergpu"):
                     records.append(stored)
-                for status in () if stored else ("passed", "wrong"):
-                    if text.startswith(HEADINGS[status][0]):
-                        ticks[cells.statements(cell)[-1].checks[0].name] = status
-    records = [each for each in (*_valid(records), *elsewhere) if each["lesson"] == work.number]
+                elif text.startswith((PASSED, WRONG)):
+                    name = cells.statements(cell)[-1].checks[0].name
+                    shown[name] = "passed" if text.startswith(PASSED) else "wrong"
+    return _valid(records), shown
+
+
+def holding(work: Work, elsewhere: Sequence[Record]) -> dict[str, tuple[str, Answer]]:
+    """The verdicts that still hold: by exercise, the best status and the answer that got it."""
+    records, shown = _stored_in(work)
+    records = [each for each in (*records, *elsewhere) if each["lesson"] == work.number]
     found = {}
     for name in work.checks:
-        known = {each["key"]: each["status"] for each in records if each["exercise"] == name}
-        answers = work.answers(name) if known or name in ticks else []
-        if not known and answers and answers[0].can_run:
+        if known := {each["key"]: each["status"] for each in records if each["exercise"] == name}:
+            for answer in work.answers(name):
+                status = known.get(key(answer, work.folders))
+                if status == "passed" or (status == "wrong" and name not in found):
+                    found[name] = status, answer
+        elif name in shown:
             # Versions up to 0.2.0 stored only a verdict's words. Those are taken on trust, until
             # the exercise has a record.
-            found[name] = ticks[name], answers[0]
-        for status in ("wrong", "passed") if known else ():
-            for answer in answers:
-                if known.get(record(answer, "", work.number, work.folders)["key"]) == status:
-                    found[name] = status, answer
+            for answer in work.answers(name)[:1]:
+                if not answer.undefined and not any(each.error for each in answer.statements):
+                    found[name] = shown[name], answer
     return found
 
 
 def keep_passes(work: Work, saved: Sequence[Record]) -> None:
     """Save the passes that are only in the notebook's outputs, before those can be cleared."""
     for status, answer in holding(work, saved).values():
-        if (new := record(answer, status, work.number, work.folders)) not in saved:
+        if (new := record(answer, status, work.folders)) not in saved:
             with suppress(OSError):  # in a read-only folder, the outputs cannot be cleared either
                 save(work.path.parent, new)

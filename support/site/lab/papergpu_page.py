@@ -17,8 +17,8 @@ import comm
 
 from papergpu.course import cells, copies, editions, progress
 from papergpu.course.answers import Work
+from papergpu.course.editions import originals
 from papergpu.course.folders import files_in
-from papergpu.course.originals import originals
 
 FOLDER = Path.home() / "my-course"
 known: dict[str, tuple[int, int]] = {}  # each file's time and size when the page last had it

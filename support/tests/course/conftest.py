@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from setups import LESSONS
 
-from papergpu.course import copies, marker, runner
+from papergpu.course import copies, runner
 
 
 @pytest.fixture(autouse=True)
@@ -47,4 +47,4 @@ def in_this_process(monkeypatch):
         yield
 
     monkeypatch.setattr(runner, "_python", python)
-    monkeypatch.setattr(runner, "_call", lambda client, call, seconds: eval(call, vars(marker)))
+    monkeypatch.setattr(runner, "_call", lambda client, seconds, *step: runner.take_step(*step))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from setups import LESSONS, own_jupyter
 
 from papergpu.cli import main
-from papergpu.course import check
+from papergpu.course import check, editions
 from papergpu.extras import explain
 
 SLOW = {"lessons": "lessons", "folder": "course_folder", "kernel": "lesson_imports"}
@@ -61,8 +61,8 @@ def test_missing_and_old_packages(fixes, monkeypatch):
 
 
 def test_a_lost_or_damaged_lesson(fixes, monkeypatch, tmp_path):
-    source = shutil.copytree(check.originals(), tmp_path / "originals")
-    monkeypatch.setattr(check, "originals", lambda: source)
+    source = shutil.copytree(editions.originals(), tmp_path / "originals")
+    monkeypatch.setattr(editions, "originals", lambda: source)
     lesson = source / LESSONS[0].name
     lesson.write_bytes(b'{"cells": [')
     assert f"{lesson.name} is damaged" in fixes("lessons")

@@ -10,6 +10,7 @@ import zipfile
 
 import nbformat
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 from learners import DEF, RATIO, RELEASES, RIGHT, WRONG, code, command, put, zipped
 from nbformat.v4 import new_code_cell, new_notebook
 from setups import LESSONS, ROOT, answer, files_in
@@ -142,6 +143,17 @@ def test_an_answer_gets_the_verdict_that_it_deserves(
 ):
     row = grade.grade(put(tmp_path, {"ann.ipynb": content}), FIRST.parent, [], 60, 1)[0]
     assert row.status == status and message in row.message
+
+
+def test_a_notebook_from_colab_installs_nothing_on_the_markers_computer(
+    tmp_path, in_this_process, monkeypatch
+):
+    magics = []
+    monkeypatch.setattr(InteractiveShell, "run_cell", lambda shell, line: magics.append(line))
+    install = code('%pip install "git+ADDRESS#subdirectory=support"\n%env COLOUR=red')
+    put(tmp_path, {"ann.ipynb": moved(lambda row, at: row.extend([install, code(RIGHT)]))})
+    assert grade.grade(tmp_path, FIRST.parent, [], 60, 1)[0].status == "passed"
+    assert magics == ["%env COLOUR=red"]
 
 
 def test_two_hand_ins_with_one_name_are_told_apart(tmp_path):

@@ -13,7 +13,7 @@ import pytest
 from setups import LESSONS, ROOT, answer, files_in, jupyterlab, short_course
 
 from papergpu.cli import main
-from papergpu.course import cells, copies, editions, handins, lab
+from papergpu.course import cells, copies, editions, handins, jupyter
 
 
 @pytest.fixture
@@ -195,7 +195,7 @@ def test_a_download_stays_in_its_folder_and_within_its_limits(short, tmp_path, m
 def test_other_options_go_to_jupyterlab(short, tmp_path, monkeypatch, given, folder):
     opened = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(lab, "open_lab", lambda *args: opened.append(args))
+    monkeypatch.setattr(jupyter, "open_lab", lambda *args: opened.append(args))
     main(["lab", *given, "--port", "9000", "--update", "--no-browser"])
     assert opened == [(tmp_path / folder, ["--port", "9000", "--no-browser"])]
 

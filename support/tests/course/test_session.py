@@ -7,7 +7,7 @@ from learners import DEF, RATIO, RIGHT, WRONG, Tab, code, notebook
 from setups import LESSONS
 
 from papergpu.course import answers, cells, copies
-from papergpu.course.originals import originals
+from papergpu.course.editions import originals
 from papergpu.course.statements import bound
 
 MISSPELT = WRONG.replace("copy_seconds", "copy_secnds")

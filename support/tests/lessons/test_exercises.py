@@ -9,7 +9,7 @@ import pytest
 
 import papergpu as pg
 from papergpu.checker.sources import fingerprint, is_blank
-from papergpu.course.originals import originals
+from papergpu.course.editions import originals
 from papergpu.exercises import LESSONS, lesson, universe
 from papergpu.exercises.capstone.pipelines import allocate
 

@@ -1,14 +1,14 @@
-"""The course's Jupyter kernel, as JupyterLab finds it and as commands start it."""
+"""Start JupyterLab, or a kernel alone, with the course's settings."""
 
 import os
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .originals import PACKAGE
+from .editions import PACKAGE, START_PAGE
 
 # This folder has the course's kernel, whose command "python" Jupyter replaces with its own
 # interpreter. It also has JupyterLab's default settings, which a learner's own settings override.
@@ -28,8 +28,30 @@ def environment() -> dict[str, str]:
     return env
 
 
+def lab_arguments(folder: Path) -> list[str]:
+    """What JupyterLab is started with, here and by `papergpu check`."""
+    page = f"/lab/tree/{START_PAGE}"
+    files = f"--ServerApp.contents_manager_class={__package__}.start_page.FilesWithProgress"
+    return [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url={page}", files, "--allow-root"]
+
+
+def open_lab(folder: Path, options: Sequence[str]) -> None:
+    """Serve `folder` until the learner stops JupyterLab."""
+    os.environ.update(environment())
+    from jupyterlab.labapp import LabApp
+
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        print("You are root, as is usual in a container, so the lessons will run as root.")
+    print("Opening JupyterLab. If no browser appears, open the address below.")
+    print("To stop, press Ctrl-C twice.")
+    # Yesterday's tabs would come back, sometimes in front of the start page, each with a kernel.
+    with tempfile.TemporaryDirectory() as tabs:
+        no_tabs = f"--LabApp.workspaces_dir={tabs}"
+        LabApp.launch_instance([*lab_arguments(folder), no_tabs, *options])
+
+
 @contextmanager
-def started(folder: Path, notebook: Any = None, **variables: str) -> Iterator[Any]:
+def kernel(folder: Path, notebook: Any = None, **variables: str) -> Iterator[Any]:
     """nbclient's client for a fresh Python in `folder`, which is ended afterwards."""
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
@@ -40,8 +62,8 @@ def started(folder: Path, notebook: Any = None, **variables: str) -> Iterator[An
     ensure_event_loop(prefer_selector_loop=True)  # zmq warns about Windows' default, the Proactor
     specs = KernelSpecManager(kernel_dirs=[str(JUPYTER_DATA / "kernels")])
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs)
-    room_for_one = from_dict({"cells": [{}]})  # type: ignore[no-untyped-call]
-    client = NotebookClient(notebook or room_for_one, km=manager)
+    one_cell = from_dict({"cells": [{}]})  # type: ignore[no-untyped-call]
+    client = NotebookClient(notebook or one_cell, km=manager)
     client.startup_timeout, client.shutdown_kernel = START_SECONDS, "immediate"
     client.comm_open_handlers.clear()  # nbclient's mock widgets sometimes stall the kernel
     with tempfile.TemporaryFile() as log:
