@@ -278,12 +278,16 @@ def _turns_taken(answer: Any, shapes: list[tuple[int, int]], turns: list[int]) -
     )
     host_goes_on(timeline, work)
     mallocs = sum(event.kind == "malloc" for event in timeline.events) - len(buffers)
-    require(
-        mallocs == 1,
-        "Allocate one area, and call `set_work_area` on both plans, or a plan takes one of its "
-        "own. An area each would be safe, but it takes more memory.",
-        f"It allocates {mallocs} times.",
+    advice = (
+        "Allocate one area, and give it to both plans. An area each would be safe, but it takes "
+        "more memory."
     )
+    if mallocs > 1 and not all(plan.areas.buffers for plan in plans):
+        advice = (
+            "A plan that has not been given an area takes one of its own. Call `set_work_area` on "
+            "both plans."
+        )
+    require(mallocs == 1, advice, f"It allocates {mallocs} times.")
     budget = sum(x.nbytes for x in xs) + max(plan.work_bytes[0] for plan in plans)
     advice = "The plans take turns, so the area needs only the larger of their sizes."
     within_memory(timeline.peak_bytes[0], budget, advice)

@@ -145,8 +145,6 @@ OVERRUNS = {
     "past the end": "A chunk does not fit in its place on the GPU. Check the buffer's size in "
     "bytes, and that no chunk has more rows than it holds. `at` counts from the start of that "
     "buffer, and the chunks before this one can differ in length.",
-    "input too small": "`transform` runs past the end of its buffer. Give it the place that this "
-    "chunk was uploaded to, and this chunk's number of rows.",
 }
 
 
@@ -161,6 +159,13 @@ def _run(answer: Any, machine: pg.Machine, x: Any, y: Any, size: int) -> list[pg
         require(isinstance(rows, int | np.integer) and rows <= len(x), advice, given)
         advice = "A chunk is left with no rows. `np.array_split` shares them among all the chunks."
         require(rows > 0, advice, given)
+        if isinstance(buffer, pg.Buffer):
+            require(
+                rows * ROW_BYTES <= buffer.size,
+                "`transform` runs past the end of its buffer. Give it the place that this chunk "
+                "was uploaded to, and this chunk's number of rows.",
+                f"`transform` was given {rows} rows, and a place for {buffer.size / ROW_BYTES:g}.",
+            )
         submit_ffts(buffer, rows, stream)
         transformed.append(rows)
 
@@ -187,7 +192,7 @@ def _run(answer: Any, machine: pg.Machine, x: Any, y: Any, size: int) -> list[pg
         pinned_copy_of(y, download, advice)
     if timeline.races:
         _explain_race(timeline, x_fits=x.nbytes <= machine.devices[0].memory_bytes)
-    all_awaited(work)
+    all_awaited(work, "`y` is not filled")
     if wanted is not None:
         wrong = np.flatnonzero(~np.isclose(y, wanted, atol=0.01).all(axis=1))
         if len(wrong):

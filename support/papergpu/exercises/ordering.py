@@ -79,9 +79,9 @@ def host_goes_on(timeline: pg.Timeline, work: Sequence[pg.Event]) -> None:
         raise Wrong(why, f"The host waited for {awaited.phrase}.")
 
 
-def all_awaited(work: Sequence[pg.Event]) -> None:
+def all_awaited(work: Sequence[pg.Event], effect: str = "The work is not over") -> None:
     """Fail the answer if it returned before the host had waited for all of this work."""
-    advice = "The work is not over until the host has waited. End with `machine.synchronize()`."
+    advice = f"{effect} until the host has waited. End with `machine.synchronize()`."
     ended = all(event.waited_before is not None for event in work)
     require(ended, advice, "It returns while work may still be running.")
 

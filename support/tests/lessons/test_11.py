@@ -95,7 +95,7 @@ def test_a_piece_that_is_slow_only_four_at_a_time_is_explained():
         gpu.free(staging)
 
     assert exercises.upload.check(upload).passed
-    assert "allocates during the upload" in exercises.denoise.check(pipeline(upload=upload)).message
+    assert "side by side" in exercises.denoise.check(pipeline(upload=upload)).message
 
 
 def test_a_line_that_no_piece_explains_has_advice_of_its_own():
@@ -117,7 +117,7 @@ def test_a_line_that_no_piece_explains_has_advice_of_its_own():
         (UNDONE["memory"], "one work area"),
         (UNDONE["extra kernels"], "`launch` left"),
         (UNDONE["picture"], "its own weights"),
-        ({"give_work_areas": lambda machine, plans: None}, "allocates during the transforms"),
+        ({"give_work_areas": lambda machine, plans: None}, "allocates between the transforms"),
     ],
 )
 def test_a_rewritten_pipeline_is_told_the_cause_that_its_timeline_shows(faults, words):
@@ -287,8 +287,8 @@ WRONG = [
     ("fused", (plans_with(), running(cut=lambda data: data[:1] * 4)), "first one's"),
     ("fused", (plans_with(scale=False), running()), "864 times"),
     ("fused", (plans_with(store=pg.jit(multiplies_the_buffer)), running()), "wave is `value`"),
-    ("fused", (plans_with(store=None), running(weigh="kernel")), "left for filtering."),
-    ("fused", (plans_with(), running(convert=True)), "left for converting."),
+    ("fused", (plans_with(store=None), running(weigh="kernel")), "Only the filter"),
+    ("fused", (plans_with(), running(convert=True)), "Only the conversion"),
     ("give_work_areas", attaches_once, "must be attached again"),
     ("give_work_areas", allocates_on_gpu_0, "on the wrong GPU"),
     ("upload", lambda m, dst, slab: m.memcpy2d(dst, 256, slab, 256, 253, 4096), "for padding"),
@@ -299,7 +299,7 @@ WRONG = [
     ("find_echoes", sonar_with(4650), "prime factor above 7"),
     ("find_echoes", sonar_with(4608), "too short"),
     ("find_echoes", sonar_with(way="stale"), "in that ping's `store_data`"),
-    ("find_echoes", sonar_with(way="first"), "Only these pings are right: [0]. Each has its own"),
+    ("find_echoes", sonar_with(way="first"), "Every ping is matched with `chirps[0]`"),
     ("find_echoes", sonar_with(9216), "less than twice its length"),
     ("find_echoes", sonar_with(divisor=4649), "1.012 times"),
     ("find_echoes", sonar_with(way="none"), "unmatched"),

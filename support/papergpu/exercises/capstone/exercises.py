@@ -56,17 +56,20 @@ def _denoised(answer: Any) -> None:
 def _why_it_fails(card: Scorecard) -> str:
     """Explain the first failing line, naming only a cause that the timeline shows."""
     line, events = card.failed[0], card.timeline.events
+    work = scanner.stages(card.timeline)[line]
+    during = events[events.index(work[0]) : events.index(work[-1])] if work else []
+    allocates = any(event.kind in ("malloc", "free") for event in during)
     gpus_with_ffts = {event.device for event in events if event.kind == "transform"}
     if line in ("transforms", "memory") and len(gpus_with_ffts) == 1:
         return "One GPU runs every FFT, so the plans still gather. Cut the spectrum another way."
-    work = scanner.stages(card.timeline)[line]
+    if line == "transforms" and allocates:
+        return "It allocates between the transforms, as a plan with no work areas does."
     if slow_copy := pieces.row_by_row(work):
         return slow_copy
-    during = events[events.index(work[0]) : events.index(work[-1])] if work else []
-    if line != "extra kernels" and any(event.kind in ("malloc", "free") for event in during):
+    if line == "upload" and allocates:
         return (
-            f"It allocates during the {line}, and the host stops for every `malloc` and `free`. A "
-            "flat copy needs no extra buffer, and a plan that has work areas allocates nothing."
+            "The four uploads must run side by side, but the host stops for every `malloc` and "
+            "`free`. A flat copy needs no extra buffer."
         )
     return WHERE_TO_LOOK[line]
 
@@ -109,7 +112,7 @@ def _what_next(card: Scorecard) -> str:
 
 
 def _why_not_the_echoes(card: Scorecard) -> str:
-    output, (recordings, _, wanted) = card.output, sonar.job()
+    output, (recordings, chirps, wanted) = card.output, sonar.job()
     if not output.any():
         return "The echoes are all zeros. In a store, the wave is `value`: `buffer` lacks it yet."
     right = np.abs(output - wanted) <= sonar.WORST_ERROR
@@ -118,11 +121,14 @@ def _why_not_the_echoes(card: Scorecard) -> str:
             "Only the last samples are wrong. The FFTs are too short, so the end of a recording "
             "wraps round to its start."
         )
-    if right_pings := np.flatnonzero(right.all(axis=(1, 2))).tolist():
-        return (
-            f"Only these pings are right: {right_pings}. Each has its own chirp, so give each its "
-            "own pattern: for a callback, in that ping's `store_data`."
-        )
+    for ping in np.flatnonzero(right.all(axis=(1, 2))):
+        if np.allclose(output, sonar.matched(recordings, chirps[[ping]]), atol=sonar.WORST_ERROR):
+            return (
+                f"Every ping is matched with `chirps[{ping}]`, but each has its own chirp. Give "
+                "each its own pattern: for a callback, in that ping's `store_data`."
+            )
+    if right.all(axis=(1, 2)).any():
+        return "Some pings are right and others wrong. Does each get the pattern of its own chirp?"
     factor = np.vdot(wanted, output) / np.vdot(wanted, wanted)
     if np.allclose(output / factor, wanted, atol=sonar.WORST_ERROR):
         return (

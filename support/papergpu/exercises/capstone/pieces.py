@@ -236,10 +236,10 @@ def _fused(pair: Any) -> None:
     converting = 5 * volume.size // 4  # bytes: it reads 1 and writes 4 for each value of a slab
     kinds = {"converting" if kernel.nbytes == converting else "filtering" for kernel in kernels}
     jobs = " and for ".join(sorted(kinds))
-    advice = (
-        f"A kernel is left for {jobs}. A load callback can convert, and a store callback can "
-        "filter. Once a callback does a kernel's job, take out the launch."
-    )
+    advice = {
+        "converting": "Only the conversion is left. A load callback can do it.",
+        "filtering": "Only the filter is left. A store callback can apply it.",
+    }.get(jobs, "Once a callback does a kernel's job, take out the launch.")
     require(not jobs, advice, f"It launches a separate kernel for {jobs}.")
     with offsets_reversed():
         again = denoise(scanner.new_machine(), volume, weights)

@@ -27,11 +27,16 @@ def job() -> tuple[Any, Any, Any]:
     for ping, channel in np.ndindex(PINGS, CHANNELS):  # a sloping seabed, with a mound on it
         delay = int(3800 - 12 * channel - 1500 * np.exp(-(((channel - 28 - ping) / 7) ** 2)))
         recordings[ping, channel, delay : delay + CHIRP] += chirps[ping]
-    waves = np.fft.fft(recordings, 4800) * np.fft.fft(chirps, 4800).conj()[:, None]
-    arrays = recordings, chirps, np.fft.ifft(waves)[..., :SAMPLES]
+    arrays = recordings, chirps, matched(recordings, chirps)
     for array in arrays:
         array.flags.writeable = False
     return arrays
+
+
+def matched(recordings: Any, chirps: Any) -> Any:
+    """The job, done by NumPy."""
+    waves = np.fft.fft(recordings, 4800) * np.fft.fft(chirps, 4800).conj()[:, None]
+    return np.fft.ifft(waves)[..., :SAMPLES]
 
 
 def matcher(pattern: Any) -> Any:
