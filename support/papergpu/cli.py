@@ -9,14 +9,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from . import Machine, __version__, draw, measurements, plan_from_token
+from . import Machine, __version__, diagnose, draw, measurements, plan_from_token, read_trace
 from .calibrate import measure
 from .course import check, console, copies, editions, grade, handins, jupyter, progress, sheet
 from .course.folders import located, require_savable, save
 from .extras import explain
 from .simulator.fft.schedules import SCHEDULES
 from .simulator.files import is_unedited_result
-from .traces.command import report
+from .traces.reading import show_progress
 
 
 def check_plot(args: argparse.Namespace) -> None:
@@ -31,7 +31,8 @@ def check_plot(args: argparse.Namespace) -> None:
 
 def run_diagnose(args: argparse.Namespace) -> None:
     check_plot(args)
-    timeline = report(args.trace)
+    timeline = read_trace(args.trace, show_progress)
+    print(timeline.summary(), diagnose(timeline), sep="\n\n")
     if args.plot:
         draw.timeline(timeline, console.printable(args.trace.name))
         draw.save(args.plot, args.overwrite)

@@ -36,7 +36,7 @@ def exit_status(name: str, command: Callable[[], int]) -> int:
         return 141
     except (GpuError, ValueError, OSError) as error:
         print(f"{name}: {reason(error)}", file=sys.stderr)
-    except Exception as error:  # as when JupyterLab is missing, or the install is broken
+    except Exception as error:  # a broken install can raise anything
         if sys.flags.dev_mode:
             raise
         advice = "Try `papergpu check`. For a traceback, set PYTHONDEVMODE=1."

@@ -5,6 +5,7 @@ import sysconfig
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ def lab_arguments(folder: Path) -> list[str]:
 
 def open_lab(folder: Path, options: Sequence[str]) -> None:
     """Serve `folder` until the learner stops JupyterLab."""
+    if not find_spec("jupyterlab"):
+        raise ValueError("JupyterLab is not installed. `papergpu check` says how to get it.")
     os.environ.update(environment())
     from jupyterlab.labapp import LabApp
 
