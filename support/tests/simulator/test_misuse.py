@@ -206,3 +206,19 @@ def test_errors_name_their_argument(machine, tmp_path):
     }.items():
         with pytest.raises((TypeError, ValueError, pg.GpuError), match=words):
             call()
+
+
+@pytest.mark.parametrize(
+    ("given", "ending"),
+    [
+        (np.complex64, "not <class 'numpy.complex64'>."),
+        (2.5, "not 2.5."),
+        (np.ones(9999), "not a NumPy array."),
+        ([None], "or loop over them."),
+        (same, "Call it, with `()`."),
+    ],
+)
+def test_advice_on_an_object_of_the_wrong_type_fits_what_was_given(machine, given, ending):
+    with pytest.raises(TypeError, match="must be a device buffer") as caught:
+        machine.download(given)
+    assert str(caught.value).endswith(ending)
