@@ -277,20 +277,7 @@ def _turns_taken(answer: Any, shapes: list[tuple[int, int]], turns: list[int]) -
         f"The FFTs went to {', '.join(str(fft.stream) for fft in ffts)}.",
     )
     host_goes_on(timeline, work)
-    mallocs = sum(event.kind == "malloc" for event in timeline.events) - len(buffers)
-    advice = (
-        "Allocate one area, and give it to both plans. An area each would be safe, but it takes "
-        "more memory."
-    )
-    if mallocs > 1 and not all(plan.areas.buffers for plan in plans):
-        advice = (
-            "A plan that has not been given an area takes one of its own. Call `set_work_area` on "
-            "both plans."
-        )
-    require(mallocs == 1, advice, f"It allocates {mallocs} times.")
-    budget = sum(x.nbytes for x in xs) + max(plan.work_bytes[0] for plan in plans)
-    advice = "The plans take turns, so the area needs only the larger of their sizes."
-    within_memory(timeline.peak_bytes[0], budget, advice)
+    _one_area(timeline, plans, sum(x.nbytes for x in xs))
     for access in ffts[0].writes:
         if access.memory.name == "buffer":  # the default, which would seem to mean `buffers`
             access.memory.name = "area"
@@ -302,6 +289,24 @@ def _turns_taken(answer: Any, shapes: list[tuple[int, int]], turns: list[int]) -
         right = np.allclose(machine.download(buffer, complex, x.shape), x, atol=1e-9 * abs(x).max())
         advice = "On each turn, `plans[i]` should transform `buffers[i]`."
         require(right, advice, f"`buffers[{i}]` does not hold the result.")
+
+
+def _one_area(timeline: pg.Timeline, plans: list[Any], buffer_bytes: int) -> None:
+    """Besides the two buffers, the GPU must hold just one area, of the larger plan's size."""
+    mallocs = sum(event.kind == "malloc" for event in timeline.events) - len(plans)
+    advice = (
+        "Allocate one area, and give it to both plans. An area each would be safe, but it takes "
+        "more memory."
+    )
+    if mallocs > 1 and not all(plan.areas.buffers for plan in plans):
+        advice = (
+            "A plan that has not been given an area takes one of its own. Call `set_work_area` on "
+            "both plans."
+        )
+    require(mallocs == 1, advice, f"It allocates {mallocs} times.")
+    budget = buffer_bytes + max(plan.work_bytes[0] for plan in plans)
+    advice = "The plans take turns, so the area needs only the larger of their sizes."
+    within_memory(timeline.peak_bytes[0], budget, advice)
 
 
 EXERCISES = [
