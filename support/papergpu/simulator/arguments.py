@@ -1,5 +1,6 @@
 """Checks of a caller's arguments. Each returns the value, or raises an error that names it."""
 
+import inspect
 import operator
 import os
 from collections.abc import Collection
@@ -28,9 +29,7 @@ def _advice(value: Any) -> str:
     """What may have gone wrong, if `value` was given where one number or object belongs."""
     if isinstance(value, list | tuple):
         return " Give just one: pick it out by index, or loop over them."
-    if isinstance(value, float | np.floating):
-        return " `/` always gives a float; `//` does not."
-    return " Call it, with `()`." if callable(value) else ""
+    return " Call it, with `()`." if inspect.isroutine(value) else ""
 
 
 def true_or_false(name: str, value: Any) -> bool:
@@ -52,7 +51,9 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
     except TypeError:
         number = None
     if number is None or isinstance(value, bool):
-        raise TypeError(f"{name} must be a whole number (an int), not {value!r}.{_advice(value)}")
+        is_float = isinstance(value, float | np.floating)
+        advice = " `/` always gives a float; `//` does not." if is_float else _advice(value)
+        raise TypeError(f"{name} must be a whole number (an int), not {value!r}.{advice}")
     if number < least:
         raise with_kind("too small", ValueError(f"{name} must be {least} or more, not {number}."))
     return number
