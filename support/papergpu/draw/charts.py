@@ -1,20 +1,21 @@
-"""Curves, bars and pictures."""
+"""Figures of plain data: curves, bars, pictures, and a graph of files."""
 
 import reprlib
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from papergpu.simulator.arguments import as_array, one_of
 from papergpu.simulator.units import format_bytes, format_time, plural
 
-from .style import BESIDE, GREY, caption, check_type, legend, number, plain, start
+from .style import BESIDE, GREY, caption, centred, check_type, legend, number, plain, start
 
 Series = Mapping[Any, tuple[ArrayLike, ArrayLike]]
 Curve = tuple[str, NDArray[Any], NDArray[Any]]
@@ -48,13 +49,13 @@ def curves(
     log: the axes that are logarithmic: "xy", "x", "y" or "".
     title, ax: the heading, and the matplotlib axes to draw on. With no `ax`, a new figure.
 
-    >>> from papergpu import draw
     >>> ax = draw.curves({"slabs": ([1, 2, 4], [8e-3, 5e-3, 3e-3])}, xlabel="GPUs")
     >>> ax.get_ylabel(), ax.get_yscale()
     ('time', 'log')
     """
     one_of("log", log, ("xy", "yx", "x", "y", ""))
-    formats = {"x": _formatter("xunit", xunit), "y": _formatter("yunit", yunit)}
+    one_of("xunit", xunit, FORMATS)
+    one_of("yunit", yunit, FORMATS)
     solid = _curves("lines", lines, log)
     dotted = [] if points is None else _curves("points", points, log)
     count = max(len(solid), len(dotted))
@@ -74,14 +75,14 @@ def curves(
             base = 10 if unit == "time" else 2
             getattr(ax, f"set_{name}scale")("log", base=base, nonpositive="mask")
             low, high = axis.get_view_interval()
-            subs = (1, 2, 5) if base == 10 and high < 300 * low else (1,)
-            axis.set_major_locator(
-                LogLocator(base, subs, numticks=7 if name == "x" and high > 1e5 else 11)
-            )
+            multiples = (1, 2, 5) if base == 10 and high < 300 * low else (1,)
+            most = 7 if name == "x" and high > 1e5 else 11  # long numbers need room side by side
+            axis.set_major_locator(LogLocator(base, multiples, numticks=most))
             axis.set_minor_formatter(NullFormatter())
         elif unit == "count":
             axis.set_major_locator(MaxNLocator(integer=True))
-        axis.set_major_formatter(formats[name])
+    ax.xaxis.set_major_formatter(lambda value, _: FORMATS[xunit](value))
+    ax.yaxis.set_major_formatter(lambda value, _: FORMATS[yunit](value))
     if "y" not in log and ax.dataLim.y0 >= 0:
         ax.set_ylim(bottom=0)
     ylabel = "time" if ylabel is None and yunit == "time" else ylabel
@@ -100,24 +101,16 @@ def _curves(name: str, series: Series, log: str) -> list[Curve]:
         try:
             xs, ys = (np.array(values, float, ndmin=1) for values in pair)
         except (TypeError, ValueError):
-            given = reprlib.repr(pair)
-            raise TypeError(
-                f"{name}[{label!r}] must be numbers as (xs, ys), not {given}."
-            ) from None
+            wanted = f"{name}[{label!r}] must be numbers as (xs, ys)"
+            raise TypeError(f"{wanted}, not {reprlib.repr(pair)}.") from None
         if xs.ndim > 1 or xs.shape != ys.shape:
-            raise ValueError(
-                f"{name}[{label!r}] needs one y for each x, but xs has the shape {xs.shape} and "
-                f"ys {ys.shape}."
-            )
-        lost = (xs <= 0) & ("x" in log) | (ys <= 0) & ("y" in log) | ~np.isfinite([xs, ys]).all(0)
+            shapes = f"xs has the shape {xs.shape} and ys {ys.shape}"
+            raise ValueError(f"{name}[{label!r}] needs one y for each x, but {shapes}.")
+        lost = ~np.isfinite([xs, ys]).all(axis=0)
+        lost |= (xs <= 0) & ("x" in log) | (ys <= 0) & ("y" in log)  # a log axis has no 0
         note = f" ({plural(int(lost.sum()), 'point')} not drawn)" if lost.any() else ""
         found.append((plain(label, 70) + note, xs, ys))
     return found
-
-
-def _formatter(name: str, unit: str) -> FuncFormatter:
-    one_of(name, unit, FORMATS)
-    return FuncFormatter(lambda value, _: FORMATS[unit](value))
 
 
 def bars(
@@ -134,14 +127,13 @@ def bars(
     With no `xlabel`, an axis of time is called "simulated time". `title` goes above the bars, and
     `ax` is the matplotlib axes to draw on, by default a new figure's.
 
-    >>> from papergpu import draw
     >>> ax = draw.bars({"upload": 163e-6, "kernel": 6e-6})
     >>> [text.get_text() for text in ax.texts]
     ['163 µs', '6 µs']
     """
     check_type("values", values, Mapping, '{"upload": 163e-6}')
     lengths = [number(f"values[{label!r}]", value) for label, value in values.items()]
-    as_text = _formatter("unit", unit)
+    as_text = FORMATS[one_of("unit", unit, FORMATS)]
     names = [plain(label, 50) for label in values]
     lines = max([2, *(1 + name.count("\n") for name in names)])
     ax = start(ax, title, (7, 1.1 + 0.18 * lines * len(values)))
@@ -165,7 +157,6 @@ def image(
 
     The default limits are the array's own. `title` is the heading, and `ax` the axes to draw on.
 
-    >>> from papergpu import draw
     >>> ax = draw.image([[0, 128], [128, 255]], "Four pixels", limits=(0, 255))
     >>> ax.images[0].get_clim()
     (0.0, 255.0)
@@ -190,8 +181,6 @@ def spectrum(array: ArrayLike, title: str = "", ax: Axes | None = None) -> Axes:
 
     `title` is the heading, and `ax` the matplotlib axes to draw on.
 
-    >>> import numpy as np
-    >>> from papergpu import draw
     >>> ax = draw.spectrum(np.fft.fft2(np.eye(8)), "A diagonal line")
     >>> ax.images[0].get_clim()  # black is 10**-4 of the largest magnitude
     (-4.0, 0.0)
@@ -211,3 +200,37 @@ def _pixels(array: ArrayLike, *channels: tuple[int]) -> NDArray[Any]:
             "Of a volume, draw one slice, such as array[0]."
         )
     return pixels
+
+
+def includes(graph: Mapping[str, Sequence[str]], title: str = "", ax: Axes | None = None) -> Axes:
+    """An arrow from each file to each one that it includes.
+
+    `graph` maps a file's name to the names that it includes. A file with no entry is grey.
+    `title` is the heading, and `ax` the matplotlib axes to draw on.
+
+    >>> ax = draw.includes({"a.cpp": ["b.h"], "b.h": ["<thread>"]})
+    >>> [text.get_text() for text in ax.texts[:3]]
+    ['a.cpp', 'b.h', '<thread>']
+    """
+    check_type("graph", graph, Mapping, '{"a.cpp": ["b.h"]}')
+    for name, headers in graph.items():
+        if isinstance(headers, str) or not np.iterable(headers):
+            raise TypeError(f'graph[{name!r}] must be a list of files, such as ["b.h"].')
+    edges = [(name, header) for name, headers in graph.items() for header in headers]
+    depth = dict.fromkeys([*graph, *(header for _, header in edges)], 0)
+    for _ in depth:  # enough rounds for the longest chain, and an end even if there is a cycle
+        for name, header in edges:
+            depth[header] = min(len(depth), max(depth[header], depth[name] + 1))
+    tallest = max(Counter(depth.values()).values(), default=0)
+    ax, boxes = start(ax, title, (7.5, max(2.6, 0.36 * tallest))), {}
+    for name, x in depth.items():
+        column = [other for other in depth if depth[other] == x]
+        style = {"boxstyle": "round", "facecolor": "white" if name in graph else "#D5DBE1"}
+        y = (column.index(name) + 0.5) / len(column)
+        boxes[name] = centred(ax, x, y, plain(name), bbox=style, zorder=2)
+    arrow = {"arrowstyle": "-|>", "color": "black", "shrinkA": 4, "shrinkB": 4}
+    for name, header in edges:  # from the right side of one box to the left side of the other
+        ax.annotate("", (0, 0.5), (1, 0.5), boxes[header], boxes[name], arrow)
+    ax.set(xlim=(-0.4, max(depth.values(), default=0) + 0.4), ylim=(1, 0))
+    ax.set_axis_off()
+    return ax

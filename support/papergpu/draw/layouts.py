@@ -1,5 +1,7 @@
 """Who holds what, and who sends what to whom."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon, Rectangle
@@ -18,8 +20,6 @@ def bricks(layout: Layout, title: str = "", ax: Axes | None = None) -> Axes:
     Up to three axes are drawn. Beyond that, axes that are not cut are left out.
     `title` is the heading, and `ax` the matplotlib axes to draw on.
 
-    >>> import papergpu as pg
-    >>> from papergpu import draw
     >>> ax = draw.bricks(pg.split((8, 8), grid=(2, 1)), "Two slabs")
     >>> [text.get_text() for text in ax.texts[:2]]
     ['GPU 0', 'GPU 1']
@@ -33,52 +33,48 @@ def bricks(layout: Layout, title: str = "", ax: Axes | None = None) -> Axes:
     if len(shown) > 3:
         raise ValueError(f"{layout} is cut on more than three axes, which cannot be drawn.")
     ax = start(ax, title, (4.2, 3.6))
-    lengths = np.array([layout.shape[axis] for axis in shown])
-    sides = np.maximum(lengths / lengths.max(), 0.5)  # so that a thin array can still be seen
-    # Where one step along each axis goes on the page: down, right, and into the distance.
-    arrows = {1: [(1, 0)], 2: [(0, -1), (1, 0)], 3: [(0, -1), (1, 0), (0.5, 0.38)]}[len(shown)]
-    project = np.array(arrows) * (sides / lengths)[:, None]
+    # The array is drawn as a box, whose edges run down, right and into the distance.
+    # A 2-D array has no depth, and a 1-D array is a low strip that runs to the right.
+    edges = [1] if len(shown) == 1 else list(range(len(shown)))
+    lengths, sides = np.array(layout.shape)[shown], np.array([0.25, 0, 0])
+    sides[edges] = np.maximum(lengths / lengths.max(), 0.5)  # so that a thin array can be seen
+    on_page = np.array([(0, -1), (1, 0), (0.5, 0.38)]) * sides[:, None]
 
-    def faces(lower: Index, upper: Index) -> list[np.ndarray]:
-        """The box's faces that lie on the front, top or right of the array."""
-        low, high = np.array(lower)[shown], np.array(upper)[shown]
-        origin, edges = low @ project, (high - low)[:, None] * project
-        found = [(origin, edges[0], edges[1] if len(shown) > 1 else np.array([0, -0.25]))]
-        if len(shown) == 3:
-            found = found * int(low[2] == 0)
-            found += [(origin, edges[1], edges[2])] * int(low[0] == 0)
-            found += [(origin + edges[1], edges[0], edges[2])] * int(high[1] == lengths[1])
-        return [np.array([o, o + a, o + a + b, o + b]) for o, a, b in found]
+    def paint(lower: Index, upper: Index, **look: Any) -> list[np.ndarray]:
+        """Draw a part's faces that lie on the front, top or right of the array, and return them."""
+        low, high = np.zeros(3), np.ones(3)  # as shares of each edge
+        low[edges], high[edges] = np.array([lower, upper])[:, shown] / lengths
+        corner, (down, right, back) = low @ on_page, (high - low)[:, None] * on_page
+        seen = [(corner, down, right)] if low[2] == 0 else []
+        if sides[2] and low[0] == 0:
+            seen.append((corner, right, back))
+        if sides[2] and high[1] == 1:
+            seen.append((corner + right, down, back))
+        faces = [np.array([at, at + a, at + a + b, at + b]) for at, a, b in seen]
+        for face in faces:
+            ax.add_patch(Polygon(face, edgecolor="black", **look))
+        return faces
 
-    for face in faces((0,) * len(layout.shape), layout.shape):
-        ax.add_patch(
-            Polygon(face, facecolor="white", edgecolor="black", hatch="...", linewidth=0.6)
-        )
-    hidden = []
+    paint((0,) * len(layout.shape), layout.shape, facecolor="white", hatch="...", linewidth=0.6)
+    hidden, line = [], 0.8 if len(layout.bricks) <= 16 else 0.15
     for number, brick in enumerate(layout.bricks):
-        visible = faces(brick.lower, brick.upper)
-        for face in visible:
-            fill, line = colour(brick.device, 0.6), 0.8 if len(layout.bricks) <= 16 else 0.15
-            ax.add_patch(Polygon(face, facecolor=fill, edgecolor="black", linewidth=line))
-        if visible:
-            _label(ax, visible[0], brick, number, len(layout.bricks))
+        if faces := paint(brick.lower, brick.upper, fc=colour(brick.device, 0.6), linewidth=line):
+            _label(ax, faces[0], brick, number, len(layout.bricks))
         else:
             hidden.append(str(brick.device))
     if hidden:
         unseen = f"GPU {', '.join(hidden)}" if len(hidden) <= 4 else plural(len(hidden), "brick")
         centred(ax, 0.5, 0, f"out of sight: {unseen}", va="top", transform=ax.transAxes)
     for number, (others, lower, upper) in enumerate(intersections(layout, layout)):
-        for corners in zip(lower[others > number], upper[others > number], strict=True):
-            for face in faces(*corners):
-                ax.add_patch(Polygon(face, facecolor="white", edgecolor="black", hatch="xxx"))
-    names = [f"axis {axis} ({layout.shape[axis]:,})" for axis in shown]
-    if len(shown) > 1:
-        centred(ax, -0.03, -sides[0] / 2, f"← {names[0]}", rotation=90, ha="right")
-    across = min(1, len(shown) - 1)
-    bottom = -sides[0] if across else -0.25
-    centred(ax, sides[across] / 2, bottom - 0.04, f"{names[across]} →", va="top")
-    if len(shown) == 3:
-        x, y = sides[1] + 0.25 * sides[2] + 0.08, bottom + 0.19 * sides[2] - 0.08
+        for overlap in zip(lower[others > number], upper[others > number], strict=True):
+            paint(*overlap, facecolor="white", hatch="xxx")
+    names = {e: f"axis {a} ({layout.shape[a]:,})" for e, a in zip(edges, shown, strict=True)}
+    height, width, depth = sides
+    if 0 in names:
+        centred(ax, -0.03, -height / 2, f"← {names[0]}", rotation=90, ha="right")
+    centred(ax, width / 2, -height - 0.04, f"{names[1]} →", va="top")
+    if 2 in names:
+        x, y = width + 0.25 * depth + 0.08, -height + 0.19 * depth - 0.08
         centred(ax, x, y, f"{names[2]} →", rotation=37)
     ax.margins(0.12)
     ax.set_aspect("equal")
@@ -87,6 +83,7 @@ def bricks(layout: Layout, title: str = "", ax: Axes | None = None) -> Axes:
 
 
 def _label(ax: Axes, face: np.ndarray, brick: Brick, number: int, count: int) -> None:
+    """Name a brick on one of its faces, as fully as there is room for."""
     (x1, y1), (x2, y2) = face[1] - face[0], face[3] - face[0]
     area = abs(x1 * y2 - y1 * x2)
     thickness, across = area / max(np.hypot(x1, y1), np.hypot(x2, y2)), area / max(abs(y1), abs(y2))
@@ -105,8 +102,6 @@ def traffic(plan: Plan, title: str = "Who sends to whom", ax: Axes | None = None
     Where there are several nodes, a box goes round each: what lies outside crosses the network.
     `title` is the heading, and `ax` the matplotlib axes to draw on.
 
-    >>> import papergpu as pg
-    >>> from papergpu import draw
     >>> rows, columns = pg.split((64, 64), (2, 1)), pg.split((64, 64), (1, 2))
     >>> ax = draw.traffic(pg.plan_fft(pg.Machine("h100", 2), rows, columns))
     >>> [text.get_text().split() for text in ax.texts]

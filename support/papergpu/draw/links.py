@@ -1,10 +1,9 @@
 """A node's links, and how busy a run kept them."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable
 from itertools import permutations
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,15 +18,10 @@ from papergpu.simulator.units import format_rate
 from .style import TAG, centred, check_type, colour, ink_on, legend, plain, start
 
 BUSIEST, USED, IDLE = "#D55E00", "#333333", "#C4C4C4"
-Places = dict[Hashable, tuple[float, float]]
-
-
-class Panel(NamedTuple):
-    """One of the figure's two graphs. A line is one direction of a wire, and the wire's kind."""
-
-    heading: str
-    places: Places
-    lines: list[tuple[Link, str]]
+CROWDED = 28  # links, as in a full mesh of eight GPUs, which leave no room for labels
+Places = dict[Hashable, tuple[float, float]]  # where each GPU, switch or host is drawn
+Ends = tuple[Hashable, Hashable]  # where a link is from, and where it goes
+Lines = list[tuple[Link, str]]  # one direction of each wire, and the wire's kind
 
 
 def wiring(
@@ -43,7 +37,6 @@ def wiring(
     share of the time from the first copy to the last. The busiest links are orange. Of several
     nodes, the one with the busiest link is drawn. `title` is the heading, and `ax` the axes.
 
-    >>> from papergpu import draw
     >>> machine = pg.Machine("mi250x", data=False)
     >>> src, dst = (machine.devices[gpu].malloc(pg.GiB) for gpu in (0, 3))
     >>> _ = machine.memcpy(dst, src, pg.GiB)
@@ -54,26 +47,26 @@ def wiring(
     if machine.wiring.gpus > 64:
         raise ValueError(f"A node of {machine.wiring.gpus} GPUs is over the limit of 64 to draw.")
     busy, node, verdict = ({}, 0, "") if timeline is None else _busy(machine, timeline)
-    panels = [_fabric(machine.wiring, node)] if machine.wiring.fabric else []
-    panels.append(_tree(machine, node, left=1.6 if panels else 0))
-    ax = start(ax, title, (8.4, 4.3) if panels[1:] else (6.5, 3.6))
-    fastest = max(link.bandwidth for panel in panels for link, _ in panel.lines)
-    crowded = len(panels[0].lines) >= 28  # as a full mesh of eight is, which has no room for labels
-    most, keys = max(busy.values(), default=0), {}
-    shares = {
-        frozenset(link[:2]): share for link, share in sorted(busy.items(), key=lambda i: i[1])
-    }
-    for heading, places, lines in panels:
+    both = bool(machine.wiring.fabric)  # a node with only PCIe has just the second panel
+    panels = {"between GPUs": _fabric(machine.wiring, node)} if both else {}
+    networked = len(machine.devices) > machine.wiring.gpus
+    heading = "to the host and the network" if networked else "to the host"
+    panels[heading] = _tree(machine, node, networked, left=1.6 if both else 0)
+    ax, keys = start(ax, title, (8.4, 4.3) if both else (6.5, 3.6)), {}
+    fastest = max(link.bandwidth for _, lines in panels.values() for link, _ in lines)
+    thickest = 1 if any(len(lines) >= CROWDED for _, lines in panels.values()) else 4
+    most = max(busy.values(), default=0)
+    for heading, (places, lines) in panels.items():
         xs = [x for x, _ in places.values()]
         centred(ax, (min(xs) + max(xs)) / 2, 1.32, heading, fontsize=10, color=USED)
         ends = np.array([[places[link.src], places[link.dst]] for link, _ in lines])
         for at, (link, kind) in enumerate(lines):
-            share = shares.get(frozenset(link[:2]), 0)
-            width = 0.7 + (1 if crowded else 4) * link.bandwidth / fastest
+            share = max(busy.get((link.src, link.dst), 0), busy.get((link.dst, link.src), 0))
+            width = 0.7 + thickest * link.bandwidth / fastest
             ink = BUSIEST if share > 0.99 * most else USED if timeline is None or share else IDLE
             ax.plot(*ends[at].T, color=ink, linewidth=width, zorder=1 + share / 2)
             keys[link.bandwidth, kind] = Line2D([], [], color=USED, linewidth=width)
-            if share and len(lines) < 28:
+            if share and len(lines) < CROWDED:
                 x, y = _clearest_spot(ends[at], np.delete(ends, at, axis=0))
                 centred(ax, x, y, f"{share:.0%}", fontsize=8, color=ink, bbox=TAG, zorder=2)
         for point, (x, y) in places.items():
@@ -81,9 +74,8 @@ def wiring(
     labels = [(f"{kind}: {format_rate(rate)}", keys[rate, kind]) for rate, kind in sorted(keys)]
     columns = 4 if len(labels) == 4 else 3
     legend(ax, labels[::-1], loc="lower center", ncols=columns, frameon=False, borderaxespad=0)
-    left = -1.25 if panels[1:] else -0.25
-    ax.set(xticks=[], yticks=[], xlim=(left, max(xs) + 0.3), ylim=(-1.65, 1.45))
-    ax.set_xlabel(plain(verdict), color=BUSIEST, wrap=not panels[1:])
+    ax.set(xticks=[], yticks=[], xlim=(-1.25 if both else -0.25, max(xs) + 0.3), ylim=(-1.65, 1.45))
+    ax.set_xlabel(plain(verdict), color=BUSIEST, wrap=not both)
     ax.spines[:].set_visible(False)
     return ax
 
@@ -96,36 +88,32 @@ def _clearest_spot(line: NDArray[np.float64], others: NDArray[np.float64]) -> ND
     return np.asarray(spots[np.argmax(room)])
 
 
-def _busy(machine: pg.Machine, timeline: pg.Timeline) -> tuple[dict[Link, float], int, str]:
+def _busy(machine: pg.Machine, timeline: pg.Timeline) -> tuple[dict[Ends, float], int, str]:
     """Each link's share of the time, the node of the busiest link, and a sentence about it."""
     check_type("timeline", timeline, pg.Timeline, "machine.timeline or plan.estimate()")
     copies = [event for event in timeline.events if event.direction in ("h2d", "d2h", "peer")]
-    traffic: Counter[tuple[int | None, int | None]] = Counter()
-    for copy in copies:
-        ends = (None, copy.device) if copy.direction == "h2d" else (copy.device, copy.peer)
-        traffic[ends] += copy.nbytes
-    seconds: dict[Link, float] = defaultdict(float)
+    seconds: dict[Ends, float] = defaultdict(float)
     nodes = {}
-    for (src, dst), nbytes in traffic.items():
-        for at, link in enumerate(machine.path(src, dst)):
-            seconds[link] += nbytes / link.bandwidth
-            gpu = dst if src is None or (at and dst is not None) else src
-            nodes[link] = (gpu or 0) // machine.wiring.gpus
+    for copy in copies:
+        src, dst = (None, copy.device) if copy.direction == "h2d" else (copy.device, copy.peer)
+        gpus = [gpu for gpu in (src, dst) if gpu is not None]
+        for link in machine.path(src, dst):
+            seconds[link.src, link.dst] += copy.nbytes / link.bandwidth
+            owner = gpus[-1] if link.src == "network" else gpus[0]
+            nodes[link.src, link.dst] = owner // machine.wiring.gpus
     span = max((c.end for c in copies), default=0) - min((c.start for c in copies), default=0)
     if not (span and any(seconds.values())):
         return {}, 0, "No bytes crossed a link"
-    top = max(seconds, key=lambda link: seconds[link])
-    ties = sum(time > 0.99 * seconds[top] for time in seconds.values()) - 1
-    verdict = (
-        f"Busiest: {point_name(top.src)} → {point_name(top.dst)}{f' and {ties} more' * bool(ties)}"
-        f", for {seconds[top] / span:.0%} of the {pg.format_time(span)} from the first copy to "
-        "the last"
-    )
-    busy = {link: time / span for link, time in seconds.items() if nodes[link] == nodes[top]}
-    return busy, nodes[top], verdict
+    busy = {ends: time / span for ends, time in seconds.items()}
+    top = max(busy, key=lambda ends: busy[ends])
+    name = " → ".join(map(point_name, top))
+    if ties := sum(share > 0.99 * busy[top] for share in busy.values()) - 1:
+        name += f" and {ties} more"
+    during = f"the {pg.format_time(span)} from the first copy to the last"
+    return busy, nodes[top], f"Busiest: {name}, for {busy[top]:.0%} of {during}"
 
 
-def _fabric(wired: Wiring, node: int) -> Panel:
+def _fabric(wired: Wiring, node: int) -> tuple[Places, Lines]:
     """GPUs in a circle, in the order that keeps the links short, with any switch in the middle."""
     wires = [(a, b, wire) for a, b, wire in wired.wires() if wire.kind != "host link"]
     direct = [(a, b, wire.width) for a, b, wire in wires if not isinstance(b, str)]
@@ -148,34 +136,31 @@ def _fabric(wired: Wiring, node: int) -> Panel:
         if isinstance(switch, str):
             xs, ys = zip(*(places[wired.in_node(gpu, node)] for gpu in gpus), strict=True)
             places[wired.in_node(switch, node)] = sum(xs) / len(xs), sum(ys) / len(ys)
-    lines = [(wired.link(a, b, wire, node), wire.kind) for a, b, wire in wires]
-    return Panel("between GPUs", places, lines)
+    return places, [(wired.link(a, b, wire, node), wire.kind) for a, b, wire in wires]
 
 
-def _tree(machine: pg.Machine, node: int, left: float) -> Panel:
+def _tree(machine: pg.Machine, node: int, networked: bool, left: float) -> tuple[Places, Lines]:
     """The host above a row of GPUs, and below them the network, if there are several nodes."""
-    wired, row = machine.wiring, list[Point]()
-    networked = len(machine.devices) > wired.gpus
+    wired = machine.wiring
     floor, step = (-0.2 if networked else -0.9), min(0.8, 2.7 / max(1, wired.gpus - 1))
+    row = (left + step * gpu for gpu in range(wired.gpus))
     places: Places = {}
     lines = []
 
-    def place(point: Point, parent: Point, depth: int) -> tuple[float, float]:
+    def place(point: Point, children: list[Point]) -> tuple[float, float]:
         """Each point goes above the middle of the points that hang from it."""
-        children = [child for child in wired.tree[point] if depth == 0 or child != parent]
-        below = [place(child, point, depth + 1) for child in children]
+        below = [place(one, [far for far in wired.tree[one] if far != point]) for one in children]
         for child in children:
             lines.append((wired.link(point, child, wired.tree[point][child], node), "host link"))
         if below:
-            height = (max(y for _, y in below) + 1) / 2 if depth else 1
+            height = 1 if point is None else (max(y for _, y in below) + 1) / 2
             at = (below[0][0] + below[-1][0]) / 2, height
         else:
-            at = left + step * len(row), floor
-            row.append(point)
+            at = next(row), floor
         places[wired.in_node(point, node)] = at
         return at
 
-    place(None, None, 0)
+    place(None, list(wired.tree[None]))
     for gpu in range(node * wired.gpus, (node + 1) * wired.gpus) if networked else ():
         link = wired.path(gpu, gpu + wired.gpus)[0]
         if link.src not in places:  # GPUs that share an adapter are side by side
@@ -183,7 +168,7 @@ def _tree(machine: pg.Machine, node: int, left: float) -> Panel:
             places[link.src] = places[gpu][0] + shift, floor - 0.22
             places[link.dst] = places[None][0], -1.1
             lines.append((link, "network"))
-    return Panel("to the host" + " and the network" * networked, places, lines)
+    return places, lines
 
 
 def _draw_point(ax: Axes, point: Hashable, x: float, y: float, devices: int) -> None:

@@ -63,7 +63,6 @@ _last = LastShown()
 def show(alt: str) -> None:
     """Show the figure, in place of plt.show(). `alt` says what it shows, for screen readers.
 
-    >>> from papergpu import draw
     >>> ax = draw.bars({"upload": 163e-6, "kernel": 6e-6})
     >>> draw.show("The upload takes 163 µs, and the kernel 6 µs.")  # doctest: +SKIP
     """
@@ -77,7 +76,8 @@ def show(alt: str) -> None:
         plt.show()
         return
     plt.close(figure)
-    plt.savefig = _savefig
+    # With the figure closed, matplotlib's own savefig would write a blank image.
+    plt.savefig = lambda *args, **options: _figure_to_save().savefig(*args, **options)
     figure.set(dpi=110, facecolor="white")  # white suits dark themes too
     # savefig would draw it twice, and then encode a picture that we are about to change.
     pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
@@ -97,7 +97,6 @@ def save(path: AnyPath, overwrite: bool = False) -> None:
     A file that draw.save wrote is replaced. Any other, or one that has been edited since, is
     replaced only if `overwrite` is true.
 
-    >>> from papergpu import draw
     >>> ax = draw.bars({"upload": 163e-6, "kernel": 6e-6})
     >>> draw.save("times.png")  # doctest: +SKIP
     """
@@ -107,11 +106,6 @@ def save(path: AnyPath, overwrite: bool = False) -> None:
     content, (before, after) = io.BytesIO(), COMMENTS[suffix]
     _figure_to_save().savefig(content, format=suffix[1:], dpi=200, facecolor="white")
     save_result(path, content.getvalue() + before, after, overwrite)
-
-
-def _savefig(*args: Any, **options: Any) -> None:
-    """Replaces plt.savefig, which writes a blank image once draw.show has closed the figure."""
-    _figure_to_save().savefig(*args, **options)
 
 
 def _cell() -> int:

@@ -32,7 +32,6 @@ def explore(*unnamed: Never, **controls: Any) -> Callable[[Drawing], Drawing]:
     control is used as it is. What the function prints goes under the picture.
     Outside a notebook, the function is just called once.
 
-    >>> from papergpu import draw
     >>> @draw.explore(pitch=(4, 32))
     ... def rows(pitch=6):
     ...     print(f"{pitch - 4} bytes of padding")

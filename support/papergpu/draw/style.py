@@ -115,7 +115,6 @@ def row(panels: int, title: str = "", height: float = 2.9) -> list[Axes]:
 
     `title` goes above them all, and `height` is in inches.
 
-    >>> from papergpu import draw
     >>> left, right = draw.row(2, "Before and after")
     >>> draw.image([[0, 1], [1, 0]], "before", ax=left).get_title()
     'before'

@@ -3,11 +3,13 @@
 import reprlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import pairwise
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.gridspec import GridSpec
 from matplotlib.lines import Line2D
 
 from papergpu.simulator.arguments import one_of, true_or_false, whole_number
@@ -16,26 +18,14 @@ from papergpu.simulator.gpu.summary import short_name
 from papergpu.simulator.gpu.timeline import Timeline
 from papergpu.simulator.units import format_time
 
-from .lanes import ENGINES, FILLS, LINE, Bar, engine_of, lay_out, needs_label, paint, work_of
-from .style import (
-    BESIDE,
-    GREY,
-    caption,
-    centred,
-    check_type,
-    legend,
-    new_figure,
-    number,
-    plain,
-    start,
-    time_axis,
-    time_label,
-)
+from . import style
+from .lanes import ENGINES, FILLS, LINE, Bar, bar_for, lay_out, needs_label, paint
 from .usage import plot_memory
 
 Events = Timeline | Sequence[Event]
 Lanes = dict[tuple[int | None, str], list[Bar]]  # by device, then by stream or engine
 WIDTH, TALLEST = 8.0, 4.7  # inches: 880 by 517 pixels, which a 720-line screen shows whole
+MARGINS, MEMORY = 0.9, 1.2  # inches: for the title and the time axis, and for a panel of memory
 RACE = "#F0147A"
 
 
@@ -66,36 +56,30 @@ def timeline(
     The two ends of each race are joined by a line. Where a real trace is too fine for bars, the
     height of the colour is the share of the time that is busy.
 
-    >>> import papergpu as pg
-    >>> from papergpu import draw
     >>> rows, columns = pg.split((64, 64), (2, 1)), pg.split((64, 64), (1, 2))
     >>> plan = pg.plan_fft(pg.Machine("h100", 2), rows, columns)
     >>> ax = draw.timeline(plan.estimate(), "One exchange")
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['FFT', 'pack', 'send', 'unpack']
     """
-    events = _events("timeline", timeline, calls)
-    found, seconds = _lanes(events, since, until, lanes, gpus_per_node)
-    xlabel = time_label(_measured(timeline)) if xlabel == "auto" else xlabel
-    if memory := true_or_false("memory", memory):
-        check_type("With memory=True, timeline", timeline, Timeline, "machine.timeline")
-    height = min(_height(found), TALLEST - 0.9 - 1.2 * memory)
-    if memory and ax is None:
-        figure = new_figure((WIDTH, height + 2.1))
-        ax, below = figure.subplots(2, sharex=True, height_ratios=[height, 1.1])
-    else:
-        given, ax = ax, start(ax, title, (WIDTH, height + 0.9))
-        if memory:
-            below = ax.inset_axes((0, -0.8, 1, 0.55), sharex=ax)
-        if given is not None:
-            height = _inches(ax)[1]
-    ax = start(ax, title)
-    time_axis(ax, seconds, "" if memory else xlabel)
-    if keys := _draw(ax, timeline, found, height, gpus_per_node):
-        legend(ax, keys.items(), **BESIDE, ncols=1 + (len(keys) * 0.2 > height + 0.6))
-    if memory and isinstance(timeline, Timeline):
-        plot_memory(start(below, ""), timeline, None, since, most=3)
-        time_axis(below, seconds, xlabel)
+    if true_or_false("memory", memory):
+        style.check_type("With memory=True, timeline", timeline, Timeline, "machine.timeline")
+    timeline = _as_timeline("timeline", timeline)
+    bars, seconds = _lanes(timeline, since, until, lanes, gpus_per_node, calls)
+    xlabel = style.time_label(timeline.measured) if xlabel == "auto" else xlabel
+    margins = MARGINS + MEMORY if memory else MARGINS
+    height, given = min(_height(bars), TALLEST - margins), ax is not None
+    ax = style.start(ax, title, (WIDTH, height + margins))
+    style.time_axis(ax, seconds, "" if memory else xlabel)
+    if memory:
+        below = _split_off(ax, [height, 1.1])
+        plot_memory(below, timeline, None, since, most=3)
+        style.time_axis(below, seconds, xlabel)
+    if given:
+        height = ax.bbox.height / ax.figure.dpi
+    if keys := _draw(ax, timeline, bars, height, gpus_per_node):
+        columns = 2 if 0.2 * len(keys) > height + 0.6 else 1
+        style.legend(ax, keys.items(), **style.BESIDE, ncols=columns)
     return ax
 
 
@@ -115,93 +99,88 @@ def stack(
     If some were measured and some not, each heading says which. `title`, `lanes`, `gpus_per_node`,
     `calls` and `xlabel` are as in draw.timeline.
 
-    >>> import papergpu as pg
-    >>> from papergpu import draw
     >>> rows, columns = pg.split((64, 64), (2, 1)), pg.split((64, 64), (1, 2))
     >>> plans = {name: pg.plan_fft(pg.Machine(name, 2), rows, columns) for name in ("h100", "a100")}
     >>> upper, lower = draw.stack({name: plan.estimate() for name, plan in plans.items()})
     >>> upper.get_xlim() == lower.get_xlim()
     True
     """
-    check_type("timelines", timelines, Mapping, '{"yours": a, "the library\'s": b}')
+    style.check_type("timelines", timelines, Mapping, '{"yours": a, "the library\'s": b}')
     if not 1 <= len(timelines) <= 6:
         raise ValueError(f"timelines must hold 1 to 6 timelines, not {len(timelines)}.")
     starts = since if isinstance(since, Mapping) else dict.fromkeys(timelines, since)
     if unknown := [name for name in starts if name not in timelines]:
         raise ValueError(f"since has {unknown[0]!r}, which is not one of {list(timelines)}.")
-    events = {name: _events(f"timelines[{name!r}]", one, calls) for name, one in timelines.items()}
+    named = {name: _as_timeline(f"timelines[{name!r}]", one) for name, one in timelines.items()}
     panels = {
-        name: _lanes(own, starts.get(name, 0.0), None, lanes, gpus_per_node)
-        for name, own in events.items()
+        name: _lanes(one, starts.get(name, 0.0), None, lanes, gpus_per_node, calls)
+        for name, one in named.items()
     }
-    labels = {time_label(_measured(one)) for one in timelines.values()}
+    labels = {name: style.time_label(one.measured) for name, one in named.items()}
+    mixed = len(set(labels.values())) > 1
     if xlabel == "auto":
-        xlabel = min(labels) if len(labels) == 1 else "time"
-    heights = [_height(found) for found, _ in panels.values()]
-    margins = 0.55 + 0.3 * bool(caption(title)) + 0.33 * len(panels)
+        xlabel = "time" if mixed else min(labels.values())
+    margins = (0.85 if style.caption(title) else 0.55) + 0.33 * len(panels)
+    heights = [_height(bars) for bars, _ in panels.values()]
     heights = [each * min(1, (TALLEST - margins) / sum(heights)) for each in heights]
-    figure = new_figure((WIDTH, sum(heights) + margins), title, fontsize=11)
+    figure = style.new_figure((WIDTH, sum(heights) + margins), title, fontsize=11)
     axes = [*figure.subplots(len(panels), sharex=True, height_ratios=heights, squeeze=False).flat]
-    time_axis(axes[-1], max(seconds for _, seconds in panels.values()), xlabel)
+    style.time_axis(axes[-1], max(seconds for _, seconds in panels.values()), xlabel)
     keys: dict[str, Artist] = {}
-    for ax, height, (name, (found, seconds)) in zip(axes, heights, panels.items(), strict=True):
-        heading = f"{plain(name)}: {format_time(seconds)}"
-        if len(labels) > 1:
-            heading += f" ({plain(time_label(_measured(timelines[name])).removeprefix('time, '))})"
-        start(ax, "").set_title(heading, loc="left", size=10, weight="bold", pad=3, y=1)
-        keys |= _draw(ax, timelines[name], found, height, gpus_per_node)
+    for ax, height, (name, (bars, seconds)) in zip(axes, heights, panels.items(), strict=True):
+        heading = f"{style.plain(name)}: {format_time(seconds)}"
+        if mixed:
+            heading += f" ({style.plain(labels[name]).removeprefix('time, ')})"
+        style.start(ax, "").set_title(heading, loc="left", size=10, weight="bold", pad=3, y=1)
+        keys |= _draw(ax, named[name], bars, height, gpus_per_node)
     if keys:
         ordered = {name: keys[name] for name in FILLS if name in keys} | keys
-        legend(figure, ordered.items(), loc="outside right center", frameon=False)
+        style.legend(figure, ordered.items(), loc="outside right center", frameon=False)
     return axes
 
 
-def _events(name: str, timeline: Events, calls: bool | None) -> Sequence[Event]:
-    """The events to draw, from the argument of this name."""
-    events = timeline.events if isinstance(timeline, Timeline) else timeline
-    if not isinstance(events, list | tuple) or not all(isinstance(e, Event) for e in events):
+def _as_timeline(name: str, given: Events) -> Timeline:
+    if isinstance(given, Timeline):
+        return given
+    if not isinstance(given, list | tuple) or not all(isinstance(e, Event) for e in given):
         raise TypeError(
             f"{name} must be a Timeline, such as run.timeline or plan.estimate(), or a list of "
-            f"events, not {reprlib.repr(timeline)}."
+            f"events, not {reprlib.repr(given)}."
         )
-    if not isinstance(timeline, Timeline):
-        return events
-    wanted = bool(timeline.measured) if calls is None else true_or_false("calls", calls)
-    return [*events, *timeline.calls] if wanted else events
-
-
-def _measured(timeline: Events) -> str:
-    """What it was measured on, or "" if it was simulated."""
-    if isinstance(timeline, Timeline):
-        return timeline.measured
-    return "a real GPU" if any(event.measured for event in timeline) else ""
+    return Timeline(given, measured="a real GPU" if any(e.measured for e in given) else "")
 
 
 def _lanes(
-    events: Sequence[Event], since: float, until: float | None, by: str, per_node: int | None
+    timeline: Timeline,
+    since: float,
+    until: float | None,
+    by: str,
+    per_node: int | None,
+    calls: bool | None,
 ) -> tuple[Lanes, float]:
     """The bars of each lane, from the top, and the seconds that the axis spans."""
     one_of("lanes", by, ("stream", "engine", "gpu"))
     if per_node is not None:
         whole_number("gpus_per_node", per_node, 1)
-    since = number("since", since)
+    events, since = timeline.events, style.number("since", since)
+    if true_or_false("calls", bool(timeline.measured) if calls is None else calls):
+        events = events + timeline.calls
     if until is None:
         # A real program's host goes on after its GPUs have finished.
-        ends = [event.end for event in events if event.device is not None or not event.measured]
-        until = max([since, *(ends or (event.end for event in events))])
-    elif number("until", until) <= since:
+        counted = [event for event in events if event.device is not None or not event.measured]
+        until = max([since, *(event.end for event in counted or events)])
+    elif style.number("until", until) <= since:
         raise ValueError(f"until ({until}) must be later than since ({since}). Both are seconds.")
     lanes: Lanes = defaultdict(list)
     for event in events:
         if event.end > since and event.start < until:
-            part = engine_of(event) if by == "engine" else by == "stream" and event.stream
-            left, right = max(event.start, since) - since, min(event.end, until) - since
-            bar = Bar(event, work_of(event, per_node), left, right)
-            lanes[event.device, part if part and event.device is not None else ""].append(bar)
+            bar = bar_for(event, since, until, per_node)
+            part = {"stream": event.stream or "", "engine": bar.engine, "gpu": ""}[by]
+            lanes[event.device, "" if event.device is None else part].append(bar)
 
     def order(lane: tuple[int | None, str]) -> tuple[int, int, str]:
         device, part = lane  # by length, "stream 9" comes before "stream 10"
-        rank = ENGINES.index(part) if part in ENGINES else len(part) * (part != "null stream")
+        rank = ENGINES.index(part) if part in ENGINES else 0 if part == "null stream" else len(part)
         return -1 if device is None else device, rank, part
 
     return {lane: lanes[lane] for lane in sorted(lanes, key=order)}, until - since
@@ -209,104 +188,107 @@ def _lanes(
 
 def _height(lanes: Lanes) -> float:
     """The height in inches for these lanes, if there is room."""
-    return min(max(0.6 * len(lanes), 0.8), TALLEST - 0.9)
+    return min(max(0.6 * len(lanes), 0.8), TALLEST - MARGINS)
 
 
-def _inches(ax: Axes) -> tuple[float, float]:
-    """About how wide and tall the axes will be, once the legend and labels have their room."""
-    box = ax.get_window_extent()
-    return 0.88 * box.width / ax.figure.dpi, box.height / ax.figure.dpi
+def _split_off(ax: Axes, heights: list[float]) -> Axes:
+    """Give the lower part of the place of `ax` to new axes with the same time axis."""
+    (left, bottom), (right, top) = ax.get_position().get_points()
+    place = ax.get_subplotspec() or GridSpec(1, 1, None, left, bottom, right, top)[0]
+    halves = place.subgridspec(2, 1, height_ratios=heights)
+    ax.set_subplotspec(halves[0])
+    ax.tick_params(labelbottom=False)
+    return style.start(ax.figure.add_subplot(halves[1], sharex=ax), "")
 
 
 def _draw(
-    ax: Axes, timeline: Events, lanes: Lanes, height: float, per_node: int | None
+    ax: Axes, timeline: Timeline, lanes: Lanes, height: float, per_node: int | None
 ) -> dict[str, Artist]:
     """Draw lanes on axes `height` inches tall, and return what the legend needs."""
     if not lanes:
-        events = timeline.events if isinstance(timeline, Timeline) else timeline
-        end = max((event.end for event in events), default=0)
-        why = f" in this stretch. The last ends at {format_time(end)}" if end else ""
-        centred(ax, 0.5, 0.5, f"No work{why}.", transform=ax.transAxes)
-    # Lane y is centred on y. Among many lanes, the host's is kept tall enough for its name.
-    extra = max(0, 0.2 * len(lanes) / height - 1) * ((None, "") in lanes)
-    ax.set_ylim(max(len(lanes), 1) - 0.5, -0.5 - extra)
-    across, down = _inches(ax)[0] / ax.get_xlim()[1], height / (max(len(lanes), 1) + extra)
+        last = f" in this stretch. The last ends at {format_time(timeline.seconds)}"
+        words = f"No work{last if timeline.seconds else ''}."
+        style.centred(ax, 0.5, 0.5, words, transform=ax.transAxes)
+        ax.set_yticks([])
+        return {}
+    # Lane y is centred on y. Among many lanes, the host's grows upwards to have room for its name.
+    extra = max(0, 0.2 * len(lanes) / height - 1) if (None, "") in lanes else 0
+    ax.set_ylim(len(lanes) - 0.5, -0.5 - extra)
+    width = 0.88 * ax.bbox.width / ax.figure.dpi  # once the legend and the names have their room
+    across, down = width / ax.get_xlim()[1], height / (len(lanes) + extra)
+    above, below = (0.12, 0.07) if down > 0.09 else (0, 0)  # the gaps in a lane, round its bars
     headroom = down >= 0.36 and any(needs_label(bar) for lane in lanes.values() for bar in lane)
-    above = (LINE + 0.035) / down if headroom else 0.12 * (down > 0.09)
-    below = 0.07 * (down > 0.09)
-    bars = []
+    if headroom:
+        above = (LINE + 0.035) / down
+    bars, middles = [], []
     for y, ((device, _), lane) in enumerate(lanes.items()):
-        top, bottom = y - 0.5 + above - extra * (device is None), y + 0.5 - below
+        top, bottom = y - 0.5 + above - (extra if device is None else 0), y + 0.5 - below
         bars += lay_out(ax, lane, top, bottom, across, down, headroom)
+        middles.append((top + bottom) / 2)
     keys = paint(ax, bars, across, down)
-    _name_lanes(ax, list(lanes), down, (above - below) / 2, extra, per_node)
-    races = timeline.races if isinstance(timeline, Timeline) else []
-    return keys | _mark_races(ax, bars, [(race.first, race.second) for race in races])
+    nodes = {gpu: gpu // per_node for gpu, _ in lanes if gpu is not None and per_node}
+    _name_lanes(ax, lanes, middles, down, nodes)
+    _rule_off(ax, [device for device, _ in lanes], nodes)
+    return keys | _mark_races(ax, bars, timeline)
 
 
 def _name_lanes(
-    ax: Axes,
-    lanes: list[tuple[int | None, str]],
-    down: float,
-    shift: float,
-    extra: float,
-    per_node: int | None,
+    ax: Axes, lanes: Lanes, middles: list[float], down: float, nodes: dict[int, int]
 ) -> None:
-    """Name every lane if there is room, or else every few GPUs, and rule off GPUs and nodes."""
-    ticks: dict[float, str] = {}
-    devices = [(d, list(ys)) for d, ys in groupby(range(len(lanes)), lambda y: lanes[y][0])]
-    gpus = [device for device, _ in devices if device is not None]
+    """Name every lane if there is room, or else every few GPUs. A node is named where it starts."""
+    parts: dict[int | None, dict[float, str]] = defaultdict(dict)  # each device's lanes, by place
+    for (device, part), y in zip(lanes, middles, strict=True):
+        parts[device][y] = part
     every = 1
-    while gpus and every * down * len(lanes) / len(devices) < 1.3 * LINE:
+    while every * down * len(lanes) / len(parts) < 1.3 * LINE:
         every *= 2
-    for device, ys in devices:
-        if device is None:
-            ticks[shift - extra / 2] = "host"
+    ticks = dict.fromkeys(parts.pop(None, {}), "host")
+    unnamed = set(nodes.values()) if len(set(nodes.values())) > 1 else set()
+    for rank, (gpu, own) in enumerate(parts.items()):
+        in_full = down >= LINE and any(own.values())
+        if rank % every and not in_full:
             continue
-        if down >= LINE and any(lanes[y][1] for y in ys):
-            for y in ys:
-                gpu = f"GPU {device}:  " if y == ys[0] else ""
-                ticks[y + shift] = gpu + plain(short_name(lanes[y][1]) or "no stream")
-        elif gpus.index(device) % every == 0:
-            ticks[(ys[0] + ys[-1]) / 2 + shift] = f"GPU {device}"
-        if ys[0] and len(lanes) > len(devices):
-            ax.axhline(ys[0] - 0.5, color=GREY, linewidth=0.6)
+        name = f"GPU {gpu}"
+        if gpu in nodes and nodes[gpu] in unnamed:
+            name = f"node {nodes[gpu]}:  {name}"
+            unnamed.remove(nodes[gpu])
+        if in_full:
+            ticks |= {y: style.plain(short_name(part) or "no stream") for y, part in own.items()}
+            ticks[min(own)] = f"{name}:  {ticks[min(own)]}"
+        else:
+            ticks[(min(own) + max(own)) / 2] = name
     ax.set_yticks(list(ticks), list(ticks.values()), size=10 if down > 0.25 else 9)
-    nodes = defaultdict(list)
-    for y, (device, _) in enumerate(lanes):
-        if per_node and device is not None:
-            nodes[device // per_node].append(y)
-    if len(nodes) > 1:
-        for ys in list(nodes.values())[1:]:
-            ax.axhline(ys[0] - 0.5, color="white", linewidth=3.5 if len(nodes) <= 16 else 0)
-            ax.axhline(ys[0] - 0.5, color="black", linewidth=1.2 if len(nodes) <= 16 else 0.3)
-        named = list(nodes)[:: 1 + int(len(nodes) * LINE / (down * len(lanes)))]
-        side = ax.secondary_yaxis(-0.115 - 0.12 * (len(lanes) > len(devices)))
-        side.set_ticks([sum(nodes[n]) / len(nodes[n]) for n in named], [f"node {n}" for n in named])
-        side.tick_params(length=0, labelsize=9)
-        side.spines["left"].set_visible(False)
 
 
-def _mark_races(ax: Axes, bars: list[Bar], races: list[tuple[Event, Event]]) -> dict[str, Artist]:
-    placed = {bar.event: bar for bar in bars} if races else {}
-    pairs = [[placed[end] for end in race if end in placed] for race in races]
-    if not (ends := {bar for pair in pairs for bar in pair}):
+def _rule_off(ax: Axes, devices: list[int | None], nodes: dict[int, int]) -> None:
+    """Given each lane's device, draw lines between nodes, and between GPUs of several lanes."""
+    divided, few_nodes = len(set(devices)) < len(devices), len(set(nodes.values())) <= 16
+    for y, (upper, lower) in enumerate(pairwise(devices)):
+        if upper in nodes and lower in nodes and nodes[upper] != nodes[lower]:
+            ax.axhline(y + 0.5, color="white", linewidth=3.5 if few_nodes else 0)
+            ax.axhline(y + 0.5, color="black", linewidth=1.2 if few_nodes else 0.3)
+        elif upper != lower and divided:
+            ax.axhline(y + 0.5, color=style.GREY, linewidth=0.6)
+
+
+def _mark_races(ax: Axes, bars: list[Bar], timeline: Timeline) -> dict[str, Artist]:
+    """Join the two bars of each race, or mark the one that is in view. Returns a legend's key."""
+    bar_of = {bar.event: bar for bar in bars} if timeline.races else {}
+    racing, lines = set(), []
+    for race in timeline.races:
+        pair = [bar_of[event] for event in (race.first, race.second) if event in bar_of]
+        racing.update(pair)
+        # From the edge that faces the other bar, so as not to cover either's label.
+        facing = zip(pair, reversed(pair), strict=True)
+        if ends := [(a.middle[0], a.top if b.top < a.top else a.bottom) for a, b in facing]:
+            lines.append(ends)
+    if not lines:
         return {}
-    if len(ends) <= 12:
-        boxes = [bar.corners for bar in ends]
+    if len(racing) <= 12:
+        boxes = [bar.corners for bar in racing]
         ax.add_collection(PolyCollection(boxes, facecolor="none", edgecolor=RACE, lw=2, zorder=4))
-    # From the edge that faces the other bar, so as not to cover either's label.
-    lines = [
-        [
-            (bar.middle[0], bar.top if other.top < bar.top else bar.bottom)
-            for bar, other in zip(pair, pair[::-1], strict=True)
-        ]
-        for pair in pairs
-        if pair
-    ]
-    scale = 1.0 if len(ends) <= 12 else 0.7 if len(ends) <= 100 else 0.35
+    scale = 1.0 if len(racing) <= 12 else 0.7 if len(racing) <= 100 else 0.35
     ax.add_collection(LineCollection(lines, color=RACE, linewidth=1.5 * scale, zorder=4))
-    dots = Line2D(*zip(*(at for line in lines for at in line), strict=True), label="race", zorder=5)
-    dots.set(ls="", marker="D", color=RACE, mec="white", mew=0.8 * scale, markersize=7 * scale)
-    ax.add_line(dots)
+    [dots] = ax.plot(*np.concatenate(lines).T, "D", color=RACE, label="race", zorder=5)
+    dots.set(markersize=7 * scale, markeredgecolor="white", markeredgewidth=0.8 * scale)
     return {"race": Line2D([], [], color=RACE, marker="D", markeredgecolor="white", markersize=7)}

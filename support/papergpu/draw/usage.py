@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -28,8 +27,6 @@ def memory(
     Past six lines, those with the lowest peaks are grey and share an entry in the legend.
     `title` is the heading, and `ax` the matplotlib axes to draw on.
 
-    >>> import papergpu as pg
-    >>> from papergpu import draw
     >>> machine = pg.Machine("h100", devices=2)
     >>> buffer = machine.devices[1].malloc(pg.MiB)
     >>> ax = draw.memory(machine.timeline, devices=[1])
@@ -87,10 +84,11 @@ def plot_memory(
             )
             area.set_snap(False)  # snapped to pixels, equal brief peaks would look unequal
     top = max([peaks[device] for device in samples], default=0) or 1
-    if (capacity := min(timeline.capacity_bytes, default=2 * top)) <= 1.6 * top:
+    capacity = min(timeline.capacity_bytes, default=0)
+    if 0 < capacity <= 1.6 * top:  # any higher, and it would flatten the other lines
         line = ax.axhline(capacity, color="black", linewidth=1, linestyle=":")
         keys[f"capacity {format_bytes(capacity)}"], top = line, max(top, capacity)
-    sizes = range(0, top + 1, 2 ** max(0, top.bit_length() - 2))
+    sizes = range(0, top + 1, 2 ** max(0, top.bit_length() - 2))  # steps of a power of 2
     ax.set_yticks([float(size) for size in sizes], [format_bytes(size) for size in sizes])
     ax.set(ylim=(0, top * 1.1), ylabel="memory")
     if samples:
@@ -102,8 +100,9 @@ def plot_memory(
 
 def _gpus(devices: list[int]) -> str:
     """Such as "GPU 0" or "GPUs 1-3, 5", or just how many if the list would be long."""
-    runs = [[d for _, d in run] for _, run in groupby(enumerate(devices), lambda p: p[1] - p[0])]
-    if len(runs) > 4:
+    firsts = [gpu for gpu in devices if gpu - 1 not in devices]
+    lasts = [gpu for gpu in devices if gpu + 1 not in devices]
+    if len(firsts) > 4:
         return plural(len(devices), "GPU")
-    spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return f"GPU{'s' * (len(devices) > 1)} {', '.join(spans)}"
+    spans = [str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True)]
+    return ("GPUs " if len(devices) > 1 else "GPU ") + ", ".join(spans)

@@ -260,6 +260,31 @@ def test_long_words_stay_on_the_page():
         assert drawn.x0 > -0.1 and drawn.x1 < ax.figure.get_figwidth() + 0.1
 
 
+def test_a_panel_of_memory_stays_within_the_axes_given(machine):
+    for ax in (draw.row(1, height=4)[0], plt.figure().add_axes((0.2, 0.2, 0.5, 0.7))):
+        draw.timeline(slabs(machine).estimate(), memory=True, ax=ax)
+        ax.figure.draw_without_rendering()
+        assert ax.figure.get_tightbbox().y0 >= 0
+        assert ax.figure.axes[-1].bbox.y1 < ax.bbox.y0
+
+
+def test_a_node_is_named_on_its_first_gpu_and_on_the_page():
+    ax = draw.timeline(
+        slabs(pg.Machine("h100", 16), 16).estimate(), lanes="engine", gpus_per_node=8
+    )
+    ax.figure.draw_without_rendering()
+    assert ax.figure.get_tightbbox().x0 >= 0
+    assert lane_names(ax)[7:10] == ["GPU 7", "node 1:  GPU 8", "GPU 9"]
+
+
+@pytest.mark.parametrize("aligned", [False, True])
+def test_the_route_maps_labels_do_not_cover_each_other(machine, aligned):
+    ax = draw.route_map(machine, aligned, ax=draw.row(2, "Routes", height=3.8)[1])
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
 def test_a_nan_is_no_shade_of_grey(ax):
     [picture] = draw.image([[0, np.nan]], ax=ax).images
     black, nan = picture.to_rgba(picture.get_array())[0]
@@ -297,7 +322,6 @@ def test_no_gpus_memory_is_left_out():
         (lambda: draw.image([[1], [1, 2]]), "array must be"),
         (lambda: draw.spectrum(np.ones((8, 8, 4))), "one slice"),
         (lambda: draw.curves({}, np.ones(2)), "points must be"),
-        (lambda: draw.includes({"a": [["b.h"]]}), r"graph\['a'\] must be a list"),
         (lambda: draw.timeline([], memory="yes"), "memory must be True or False"),
         (lambda: draw.row(2, height=300), "at most 100 inches"),
         (lambda: draw.row(10**6), "panels must be from 1 to 64"),
@@ -438,7 +462,8 @@ def test_the_exchanges_slider_starts_before_the_first_round(outputs):
 
 def test_the_examples_in_docstrings_are_true():
     for module in pkgutil.iter_modules(draw.__path__, "papergpu.draw."):
-        assert not doctest.testmod(importlib.import_module(module.name)).failed
+        given = {"np": np, "pg": pg, "draw": draw}
+        assert not doctest.testmod(importlib.import_module(module.name), extraglobs=given).failed
         plt.close("all")
 
 

@@ -81,6 +81,6 @@ def test_bridged_pairs_of_ten_gpus_are_neighbours_and_do_not_cross_like_a_switch
         for a in range(10)
     ]
     table = "\n".join([" ".join(f"GPU{a}" for a in range(10)), *rows])
-    panel = links._fabric(pg.Machine("a100", wiring=table).wiring, 0)
-    lengths = [math.dist(panel.places[link.src], panel.places[link.dst]) for link, _ in panel.lines]
+    places, lines = links._fabric(pg.Machine("a100", wiring=table).wiring, 0)
+    lengths = [math.dist(places[link.src], places[link.dst]) for link, _ in lines]
     assert lengths == pytest.approx([2 * math.sin(math.pi / 10)] * 5)
