@@ -285,7 +285,7 @@ def _mark_races(ax: Axes, bars: list[Bar], timeline: Timeline) -> dict[str, Arti
     if not lines:
         return {}
     if len(racing) <= 12:
-        boxes = [bar.corners for bar in racing]
+        boxes = [bar.corners for bar in bars if bar in racing]
         ax.add_collection(PolyCollection(boxes, facecolor="none", edgecolor=RACE, lw=2, zorder=4))
     scale = 1.0 if len(racing) <= 12 else 0.7 if len(racing) <= 100 else 0.35
     ax.add_collection(LineCollection(lines, color=RACE, linewidth=1.5 * scale, zorder=4))
