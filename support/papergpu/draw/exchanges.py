@@ -37,7 +37,8 @@ class Exchange:
             if len(layout.bricks) > MOST_BRICKS:
                 raise ValueError(
                     f"{name} has {len(layout.bricks)} bricks, and at most {MOST_BRICKS} can be "
-                    "drawn in pieces. draw.traffic(plan) shows who sends to whom on any number."
+                    "drawn piece by piece. draw.traffic(plan) shows who sends to whom on any "
+                    "number."
                 )
             check_tiling(layout, name)
         if source.shape != target.shape:
@@ -47,7 +48,8 @@ class Exchange:
         if len(cut) > 2:
             raise ValueError(
                 f"source and target cut axes {cut} between them, and a page has room for two. "
-                "Pencils exchange within a row of their grid: draw one as slabs of a 2-D array."
+                "Pencils exchange within one row of their grid, so draw that row as slabs of a "
+                "2-D array."
             )
         whole = [axis for axis in range(len(source.shape)) if axis not in cut]
         self.axes = tuple(sorted([*cut, *whole][:2]))  # down the page and across it, or just across
