@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 import papergpu as pg
-from papergpu.simulator.gpu.launches import Array
 
 
 class Subset:
@@ -127,10 +126,10 @@ class Cuda:
         memory = self.cupy.cuda.UnownedMemory(address, size, None, device % self.cards)
         return self.cupy.cuda.MemoryPointer(memory, 0)
 
-    def view(self, array: Array) -> Any:
-        """Values in a buffer, as a CuPy array."""
-        pointer = self.pointer(array.buffer.device, array.buffer.address, array.nbytes)
-        return self.cupy.ndarray((array.length,), array.dtype, pointer)
+    def view(self, buffer: pg.Buffer, dtype: np.dtype[Any], count: int) -> Any:
+        """A buffer's first `count` values, as a CuPy array."""
+        pointer = self.pointer(buffer.device, buffer.address, count * dtype.itemsize)
+        return self.cupy.ndarray((count,), dtype, pointer)
 
 
 class RealEvent(Subset):

@@ -94,9 +94,9 @@ class RealDevice(Subset):
 
     def _run_function(self, kernel: Any, inputs: list[Array], output: Array, stream: Any) -> None:
         """Run any other kernel. NumPy's functions hand CuPy's arrays on to CuPy."""
-        cupy, written = self._cuda.cupy, self._cuda.view(output)
+        cupy, written = self._cuda.cupy, self._cuda.view(*output)
         # In place, the input must be the very same array as the output, or CuPy would copy it.
-        read = [written if array == output else self._cuda.view(array) for array in inputs]
+        read = [written if array == output else self._cuda.view(*array) for array in inputs]
         with stream:
             if isinstance(kernel, np.ufunc) and kernel.signature is None:
                 kernel(*read, out=written)

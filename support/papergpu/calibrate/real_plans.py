@@ -7,7 +7,6 @@ from typing import Any
 
 import papergpu as pg
 from papergpu.simulator.fft.layouts import row_major
-from papergpu.simulator.gpu.launches import Array
 from papergpu.simulator.gpu.memory import Buffer, as_buffer, check_buffer
 
 from .cuda import RealStream, Subset, check_aligned, check_stream
@@ -103,7 +102,7 @@ class RealPlan(Subset):
             raise ValueError(f"{name} must be a list of 1 buffer.")
         buffer = self._checked(f"{name}[0]", buffers[0], self._nbytes)
         check_aligned(buffer, self._dtype)
-        return self._cuda.view(Array(buffer, self._dtype, self._nbytes // self._dtype.itemsize))
+        return self._cuda.view(buffer, self._dtype, self._nbytes // self._dtype.itemsize)
 
     def _checked(self, what: str, value: object, nbytes: int) -> Buffer:
         buffer = as_buffer(what, value)
