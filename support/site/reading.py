@@ -18,7 +18,7 @@ from markup import inline
 from sphinx.cmd.build import build_main
 
 from papergpu.course.cells import tagged
-from papergpu.course.editions import START_PAGE
+from papergpu.course.editions import START_PAGE, lessons_in
 from papergpu.course.folders import files_in
 from papergpu.draw.sliders import NOTE
 from papergpu.exercises import Exercise, Feedback
@@ -28,6 +28,11 @@ DOCS = ROOT / "support" / "docs"
 UNLISTED = "---\norphan: true\nnosearch: true\n---\n"  # in no menu, and not found by a search
 UNLISTED_BUT_SEARCHED = "---\norphan: true\n---\n"
 WHOLE_LINK = re.compile(r"\[([^][]+)\]\(([\w./-]+)(?:#[^)\s]*)?\)")
+# As in "lesson 04", "lessons 05, 09 and 10", "the first half of 07" and "notebooks/04-".
+LESSON_NUMBERS = re.compile(r"(?i)\b(?:lessons? |of |notebooks/)(\d\d(?:(?:, \d\d)* and \d\d)?)\b")
+LESSON_SECTION = re.compile(r"(?ms)^### (\d\d) .*?(?=^#|\Z)")
+ROW_OR_PARAGRAPH = re.compile(r"(?m)^\|.*\n|(?<=\n\n)[A-Z].*\n(?:.+\n)*")
+EMPTY_TABLE = re.compile(r"(?m)^\|.*\n\|[-:|]+\n(?!\|)")
 HEADING_LINK = re.compile(r"(\]\([\w./-]*#)([^)\s]+)")
 
 
@@ -76,7 +81,10 @@ class Sources:
         if path.suffix == ".ipynb":
             write(target, self.notebook(path, self.lessons.get(path) or read_cells(original)))
         elif path.suffix == ".md":
-            text = self.follow_links(original.read_text(encoding="utf-8"), path)
+            text = original.read_text(encoding="utf-8")
+            if path in (ROOT / "README.md", NOTEBOOKS / GUIDE):
+                text = without_dropped_lessons(text, self.edition)
+            text = self.follow_links(text, path)
             write(target, (UNLISTED if path.name == GUIDE else UNLISTED_BUT_SEARCHED) + text)
         elif language := PROGRAMS.get(path.suffix):
             listing = f"```{{literalinclude}} {path.name}\n:language: {language}\n```\n"
@@ -107,6 +115,22 @@ class Sources:
             return link[0] + ".md" * (linked.suffix in PROGRAMS)
 
         return LINK.sub(follow, WHOLE_LINK.sub(unlink, text))
+
+
+def without_dropped_lessons(text: str, edition: Path) -> str:
+    """The README or the guide, less each section, row or paragraph on a lesson that has gone."""
+    dropped = {path.name[:2] for path in lessons_in(NOTEBOOKS)}
+    dropped -= {path.name[:2] for path in lessons_in(edition)}
+
+    def unless_dropped(part: re.Match[str]) -> str:
+        named = re.findall(r"\d\d", " ".join(LESSON_NUMBERS.findall(part[0])))
+        return "" if dropped.intersection(named) else part[0]
+
+    def section(part: re.Match[str]) -> str:
+        return "" if part[1] in dropped else part[0]
+
+    text = LESSON_SECTION.sub(section, text)
+    return EMPTY_TABLE.sub("", ROW_OR_PARAGRAPH.sub(unless_dropped, text))
 
 
 def as_slug(heading: re.Match[str]) -> str:

@@ -128,6 +128,12 @@ def test_the_site_has_the_editions_lessons_and_its_exercise(edition, tmp_path):
         name.rpartition("/")[2] for name in site if re.search(r"/\d\d-.*\.ipynb$", name)
     } == set(KEPT)
     assert any(b"upload a GiB to our node" in site[name] for name in site if name.endswith(".html"))
+    readme, guide = (site[n].decode() for n in ("README.html", "notebooks/instructor-guide.html"))
+    for work in editions.lessons(ROOT / "notebooks")[: len(LESSONS)]:
+        title = f"{editions.label(work.path)} {editions.title(work)}"
+        assert (title in readme) == (title in guide) == (work.path.name in KEPT), title
+    assert "Part two" in readme and "Part three" not in readme and "lesson 17" not in readme
+    assert "Set-up 5" in guide and "Half day" not in guide and "suit self-study" not in guide
 
 
 def test_each_route_on_the_start_page_has_the_lessons_that_it_needs_and_its_time():
