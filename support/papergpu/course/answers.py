@@ -4,7 +4,6 @@ An answer is the argument of a check, with every statement that its value depend
 matter which cell it was typed in, or what tags, id and outputs that cell has. No code is run here.
 """
 
-import builtins
 import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from pathlib import Path
 from . import cells, stamps
 from .cells import Cell, Notebook
 from .statements import (
+    BUILT_IN,
     FUNCTIONS,
     IMPORTS,
     MINE,
@@ -29,8 +29,6 @@ from .statements import (
 )
 
 LESSON_CALL = re.compile(r"(?m)^\w+ *= *(?:[\w.]+\.)?[Ll]esson\(\s*(\d{1,9})\b")
-# Python's built-in functions and types. IPython's are left out, as a command does not have them.
-BUILT_IN = {n for n, value in vars(builtins).items() if type(value) in (type, type(len))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +48,7 @@ class Answer:
 
     @property
     def undefined(self) -> list[str]:
-        return sorted(self.check.uses - bound(self.statements) - vars(builtins).keys())
+        return sorted(self.check.uses - bound(self.statements) - BUILT_IN)
 
 
 @dataclass(frozen=True)

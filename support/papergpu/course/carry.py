@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from . import cells, stamps, verdicts
 from .answers import Work
 from .cells import Cell, Notebook, code, statements, tagged
-from .statements import Statement, behind, bound, used
+from .statements import behind, bound, used
 
 QUOTED = "You had edited this cell in an earlier version of the lesson:"
 NEEDED = "# From your earlier copy of this lesson: your code uses it."
@@ -120,18 +120,18 @@ def _newly_made(stub: Cell, ours: list[Cell], old: list[Cell]) -> list[str]:
 def _runnable(merged: list[Cell], carried: dict[int, int], old: list[Cell]) -> list[Cell]:
     """Add what the learner's code needs, and drop any stub that would replace an answer."""
     result: list[Cell] = []
-    theirs: list[Statement] = []
+    theirs: set[str] = set()  # the names that the learner's cells have made so far
     in_stubs = bound(each for cell in merged if tagged(cell, "stub") for each in statements(cell))
     for cell in merged:
+        made = bound(statements(cell))
         if id(cell) in carried:
             present = in_stubs | bound(each for c in result for each in statements(c))
             earlier = [s for c in old[: carried[id(cell)]] for s in statements(c) if not s.error]
             lacking = [each for each in earlier if each.makes - present]
-            wanted = used(statements(cell)) - bound(statements(cell)) - present
-            if needed := behind(lacking, wanted):
+            if needed := behind(lacking, used(statements(cell)) - made - present):
                 result.append(_code_cell("\n".join([NEEDED, *(each.text for each in needed)])))
-            theirs += statements(cell)
-        elif tagged(cell, "stub") and set() < bound(statements(cell)) <= bound(theirs):
+            theirs |= made
+        elif tagged(cell, "stub") and made and made <= theirs:
             continue
         result.append(cell)
     return result

@@ -22,6 +22,7 @@ MOST_BYTES, MOST_FILES = 200_000_000, 2000
 OTHER_ARCHIVES = (".7z", ".rar", ".tar", ".gz", ".tgz", ".xz", ".bz2")
 MISNAMED = (".ipynb.json", ".ipynb.txt")  # as some browsers save a notebook
 NOT_WORK = (".csv", "thumbs.db", "desktop.ini")  # such as last week's marks
+UNTOUCHED = ("same", "ours")  # the states of a file that the learner has not changed
 
 
 @dataclass
@@ -172,7 +173,7 @@ def report(path: Path, edition: Path) -> str:
 
 def take_in(path: Path, edition: Path, folder: Path) -> str:
     """Put downloaded work into a learner's folder, unless that would replace other work."""
-    states, unworked = copies.plan(edition, folder)[0], ("same", "ours")
+    states, _ = copies.plan(edition, folder)
     ours, arriving = copies.as_handed_out(edition), dict[str, bytes]()
     with opened(path, editions.lessons(edition)) as handin:
         if not handin.works or not handin.whole:
@@ -183,14 +184,14 @@ def take_in(path: Path, edition: Path, folder: Path) -> str:
         for file in (handin.folder / name for name in folders.files_in(handin.folder)):
             top = next(each for each in file.parents if each in tops)
             name, content = file.relative_to(top).as_posix(), file.read_bytes()
-            if name in ours and copies.state_of(file, ours[name], {}) in unworked:
+            if name in ours and copies.state_of(file, ours[name], {}) in UNTOUCHED:
                 continue
             if arriving.setdefault(name, content) != content:
                 raise ValueError(f"{path.name} has different copies of {name}. Take one out.")
     for name in [name for name in arriving if os.path.isfile(folder / name)]:
         if (folder / name).read_bytes() == arriving[name]:
             del arriving[name]
-        elif states.get(name) not in unworked:
+        elif states.get(name) not in UNTOUCHED:
             raise FileExistsError(
                 f"{folder / name} has other work in it than {path.name} has. "
                 "Nothing was changed. Rename it, or name a new folder."

@@ -64,8 +64,10 @@ def given(notebook: Notebook, record: Fingerprint, latest: Fingerprint) -> Finge
             return dict(pair.split(":") for pair in stamped["cells"].split())
     own = set(of_notebook(notebook).values())
     # Answers and edits can change a third of the cells, so the folder's record gets a second try.
-    shared = ((record, 0.75), (latest, 0.75), (record, 0.5))
-    return next((v for v, share in shared if len(own & {*v.values()}) > share * len(v)), {})
+    for version, share in ((record, 0.75), (latest, 0.75), (record, 0.5)):
+        if len(own.intersection(version.values())) > share * len(version):
+            return version
+    return {}
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

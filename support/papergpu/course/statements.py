@@ -1,6 +1,7 @@
 """A cell's code as top-level statements, with the names that each one makes and uses."""
 
 import ast
+import builtins
 import hashlib
 import re
 import textwrap
@@ -13,6 +14,8 @@ from typing import Any
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 SCOPES = (*FUNCTIONS, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 IMPORTS = (ast.Import, ast.ImportFrom)
+# Python's built-in functions and types. IPython's are left out, as a command does not have them.
+BUILT_IN = {n for n, value in vars(builtins).items() if type(value) in (type, type(len))}
 CHANGES_IN_PLACE = {"append", "extend", "insert", "remove", "pop", "sort", "update", "add"}
 DEFINITION = re.compile(r"(?m)^ *(?:def|class) +(\w+)|^(\w+) *=(?!=)")
 TIMED = re.compile(r"(?m)^%%(?:time|capture)\b.*|^%time +")  # IPython runs what follows as usual
@@ -224,11 +227,13 @@ def used(statements: Iterable[Statement]) -> set[str]:
 
 def behind(statements: Sequence[Statement], names: Set[str]) -> list[Statement]:
     """The statements, in order, that the final values of these names depend on."""
-    found, end = set(), len(statements)
+    found, end = set[int](), len(statements)
     wanted = [(name, end) for name in names]
     for name, before in wanted:  # the list grows as the loop goes
         i = next((i for i in reversed(range(before)) if name in statements[i].makes), None)
         if i is None:
+            if name not in BUILT_IN:  # it may come from any `import *`
+                found |= {j for j in range(before) if "*" in statements[j].binds}
             continue
         found.add(i)
         maker = statements[i]

@@ -216,6 +216,13 @@ def test_an_instructors_own_lesson_where_a_crash_costs_only_its_exercise(tmp_pat
     assert "1 × sizes kib: Not kB." in said
 
 
+def test_an_instructors_exercises_may_come_from_a_star_import(tmp_path):
+    words = own_lesson(tmp_path, kib="kib = 1024")
+    for path in tmp_path.rglob("sizes.ipynb"):
+        path.write_bytes(path.read_bytes().replace(b"import exercises", b"import *"))
+    assert "ann, sizes: 1 passed" in command(*words)
+
+
 def test_ctrl_c_does_not_wait_for_a_long_answer(tmp_path, monkeypatch, capsys):
     begun, ended = tmp_path / "begun", tmp_path / "ended"
     lines = [f"open({str(path)!r}, 'w').close()" for path in (begun, ended)]

@@ -232,3 +232,11 @@ def test_a_trainers_lesson_is_not_taken_for_a_later_one_with_its_number(tmp_path
     own = notebook(code("exercises = Lesson(16, EXERCISES)"), code("exercises.kib.check(kib)"))
     [found] = overview(put(tmp_path, {"sending.ipynb": own})).lessons
     assert found.statuses == {"kib": "not attempted"}
+
+
+def test_an_answer_from_a_star_import_follows_its_module(tab, monkeypatch):
+    monkeypatch.syspath_prepend(put(tab.path.parent, {"my_ratio.py": RATIO.encode()}))
+    monkeypatch.delitem(sys.modules, "my_ratio", raising=False)
+    assert tab.solve(passes_per_send="from my_ratio import *").passed() == {"passes_per_send"}
+    put(tab.path.parent, {"my_ratio.py": b"passes_per_send = 7"})
+    assert not tab.passed()
