@@ -1,8 +1,7 @@
 """Lesson 16: Not all neighbours are equal."""
 
-from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,8 @@ from papergpu.exercises import (
     within_time,
 )
 
-from .ordering import all_in_streams, all_ordered, duration, exhibit_run, first_awaited, gpu_work
+from . import ordering
+from .ordering import duration, first_awaited, gpu_work
 
 FACE_BYTES = 32 * pg.MiB  # what a rank sends to each neighbour, in the cases that are timed
 
@@ -64,20 +64,22 @@ def place(machine: Any, gpus: Any) -> list[int]:
 
 def _draw_prediction(answer: Any) -> str:
     """The links' shares would give the answer away, so only a right one is shown the run."""
-    lumi, right = pg.Machine("mi250x", data=False), np.isclose(answer, 15, rtol=0.01)
-    copies = [(0, 3, 380), (1, 3, 190), (3, 0, 380), (0, 5, 380)]
-    run = _copied_together(lumi, [(a, b, mb * 10**6) for a, b, mb in copies]) if right else None
-    draw.wiring(lumi, run, "The four copies (simulated)" if right else "Follow each copy's path")
-    return "The links of a node of LUMI." + " The one from GPU 1 to GPU 3 is busiest." * int(right)
+    lumi = pg.Machine("mi250x", data=False)
+    if not np.isclose(answer, 15, rtol=0.01):
+        draw.wiring(lumi, title="Follow each copy's path")
+        return "The links of a node of LUMI."
+    _copy_together(lumi, [(0, 3, 380e6), (1, 3, 190e6), (3, 0, 380e6), (0, 5, 380e6)])
+    draw.wiring(lumi, lumi.timeline, "The four copies (simulated)")
+    return "The links of a node of LUMI. The one from GPU 1 to GPU 3 is busiest."
 
 
-def _copied_together(machine: pg.Machine, copies: Sequence[tuple[int, int, int]]) -> pg.Timeline:
-    """Each copy is a sender, a receiver and a size in bytes."""
-    ends = [[machine.devices[gpu].malloc(size) for gpu in pair] for *pair, size in copies]
+def _copy_together(machine: pg.Machine, copies: Sequence[tuple[int, int, float]]) -> float:
+    """The seconds that these copies take. Each is a sender, a receiver and a size in bytes."""
+    ends = [[machine.devices[gpu].malloc(int(size)) for gpu in pair] for *pair, size in copies]
     for src, dst in ends:
         machine.memcpy(dst, src, src.size)
     machine.synchronize()
-    return machine.timeline
+    return duration(gpu_work(machine.timeline))
 
 
 def heat(above: Any, middle: Any, below: Any) -> Any:
@@ -119,28 +121,32 @@ class Slab:
         self.updated += range(start, stop)
 
 
-def _slabs(rows: Sequence[int], row_bytes: int) -> tuple[pg.Machine, list[Slab]]:
-    """Every rule can be read from the timeline, so the machine needs no data."""
+def _step(answer: Any, rows: Sequence[int], row_bytes: int) -> tuple[pg.Timeline, list[Slab]]:
+    """Run a `heat_step`. Every rule can be read from the timeline, so the machine needs no data."""
     machine = pg.Machine("mi250x", len(rows), data=False)
-    return machine, [Slab(gpu, n, row_bytes) for gpu, n in zip(machine.devices, rows, strict=True)]
+    slabs = [Slab(gpu, n, row_bytes) for gpu, n in zip(machine.devices, rows, strict=True)]
+    wrap = "The slab after the last is the first: `slabs[(rank + 1) % len(slabs)]`."
+    stream = "Streams belong to one GPU, so make new ones for each slab: `slab.gpu.stream()`."
+    with explained({IndexError: wrap, "another GPU's stream": stream}):
+        answer(machine, list(slabs))
+    return machine.timeline, slabs
 
 
 def _ghosts_filled(slabs: list[Slab], copies: list[pg.Event]) -> None:
     """Each ghost row must get one copy, of the row that adjoins it in the neighbouring slab."""
-    size, found = slabs[0].row_bytes, []
+    size, ranks = slabs[0].row_bytes, {slab.old.allocation: slab.gpu.index for slab in slabs}
+    empty = [(rank, row) for rank, slab in enumerate(slabs) for row in (0, slab.rows + 1)]
     for copy in copies:
         require(
             copy.nbytes == size,
             "Copy one whole row at a time. `memcpy` counts bytes, and a row has `slab.row_bytes`.",
             f"It copied {copy.nbytes:,} bytes, and a row has {size:,}.",
         )
-        ends = copy.reads[0], copy.writes[0]
-        found.append(
-            [(r, e.start / size) for e in ends for r, s in enumerate(slabs) if e.within(s.old)]
-        )
-    advice = "Copy straight from one slab's `row(...)` to another's."
-    require(all(len(ends) == 2 for ends in found), advice, "A copy uses some other memory.")
-    for (sender, source), (rank, target) in found:
+        read, write = copy.reads[0], copy.writes[0]
+        advice = "Copy straight from one slab's `row(...)` to another's."
+        require({read.memory, write.memory} <= set(ranks), advice, "A copy uses some other memory.")
+        sender, source = ranks[read.memory], read.start / size
+        rank, target = ranks[write.memory], write.start / size
         detail = f"It copies row {source:g} of slab {sender} to row {target:g} of slab {rank}."
         advice = "A copy overwrites a slab's own row. The destination comes first, and is a ghost."
         require(target in (0, slabs[rank].rows + 1), advice, detail)
@@ -153,66 +159,47 @@ def _ghosts_filled(slabs: list[Slab], copies: list[pg.Event]) -> None:
             "slab's own `rows`, or the first row of the slab after."
         )
         require(source == (1 if target else slabs[sender].rows), advice, detail)
-    filled = Counter(ghost for _, ghost in found)
-    missing = [
-        (r, row) for r, s in enumerate(slabs) for row in (0, s.rows + 1) if not filled[r, row]
-    ]
+        advice = (
+            "A ghost row is copied twice. Let each slab either fetch its ghosts or send its edges."
+        )
+        require((rank, target) in empty, advice, detail)
+        empty.remove((rank, int(target)))
     advice = "Each slab has two ghost rows, and both need a copy."
-    if missing == [(0, 0), (len(slabs) - 1, slabs[-1].rows + 1)]:
+    if empty == [(0, 0), (len(slabs) - 1, slabs[-1].rows + 1)]:
         advice = "The grid is periodic, so the first slab and the last are neighbours too."
-    require(not missing, advice, f"Nothing is copied to these (slab, row) pairs: {missing[:4]}.")
-    advice = "A ghost row is copied twice. Let each slab either fetch its ghosts or send its edges."
-    require(len(found) == len(filled), advice, f"It makes {len(found)} copies.")
-
-
-@cache
-def _solutions_seconds(rows: tuple[int, ...], row_bytes: int) -> float:
-    machine, slabs = _slabs(rows, row_bytes)
-    heat_step(machine, slabs)
-    return duration(gpu_work(machine.timeline))
+    require(not empty, advice, f"Nothing is copied to these (slab, row) pairs: {empty[:4]}.")
 
 
 def _stepped(answer: Any, rows: tuple[int, ...], row_bytes: int) -> None:
-    machine, slabs = _slabs(rows, row_bytes)
-    wrap = "The slab after the last is the first: `slabs[(rank + 1) % len(slabs)]`."
-    stream = "Streams belong to one GPU, so make new ones for each slab: `slab.gpu.stream()`."
-    with explained({IndexError: wrap, "another GPU's stream": stream}):
-        answer(machine, list(slabs))
-    timeline, work = machine.timeline, gpu_work(machine.timeline)
-    exhibit_run(timeline, "engine")
+    timeline, slabs = _step(answer, rows, row_bytes)
+    work = gpu_work(timeline)
+    ordering.exhibit_run(timeline, "engine")
     _ghosts_filled(slabs, [event for event in work if event.kind == "copy"])
     for slab in slabs:
-        require(
-            sorted(slab.updated) == list(range(1, slab.rows + 1)),
-            "Update each of the rows from 1 to `rows` once. As in `range`, `stop` is left out.",
-            f"A slab with rows = {slab.rows} had these updated: {sorted(slab.updated)[:12]}.",
-        )
-    all_in_streams(work)
+        advice = "Update each of the rows from 1 to `rows` once. As in `range`, `stop` is left out."
+        detail = f"A slab with rows = {slab.rows} had these updated: {sorted(slab.updated)[:12]}."
+        require(sorted(slab.updated) == list(range(1, slab.rows + 1)), advice, detail)
+    ordering.all_in_streams(work)
     advice = (
         "A row beside a ghost may be updated before that ghost has arrived. The interior is only "
         "rows 2 to `rows - 1`. Update each edge row after its copy, in the same stream."
     )
-    all_ordered(timeline, advice)
-    for kernel in (event for event in work if event.kind == "kernel"):
-        late = [e for e in work[work.index(kernel) :] if e.kind == "copy"]
-        require(
-            not any(copy.writes[0].overlaps(read) for copy in late for read in kernel.reads),
-            "An edge row is updated before its ghost is copied, so it uses a stale row.",
-            f"That is {kernel.phrase}.",
-        )
-    advice = "The step is not over until the host has waited. End with `machine.synchronize()`."
-    ended = all(event.waited_before is not None for event in work)
-    require(ended, advice, "It returns while work may still be running.")
+    ordering.all_ordered(timeline, advice)
+    advice = "An edge row is updated before its ghost is copied, so it uses a stale row."
+    for earlier, later in combinations(work, 2):
+        stale = later.kind == "copy" and any(map(later.writes[0].overlaps, earlier.reads))
+        require(not stale, advice, f"That is {earlier.phrase}.")
+    ordering.all_awaited(work)
     if row_bytes == FACE_BYTES:
-        seconds, budget = duration(work), 1.15 * _solutions_seconds(rows, row_bytes)
         advice = (
             "The host waits while it has work left to submit. Synchronise once, at the very end."
             if first_awaited(work)
             else "The copies are not hidden. The interior needs no ghost, so update it with a "
             "kernel of its own, in a stream that has no copy."
         )
-        within_time(seconds, budget, advice)
-        exhibit(f"It takes {pg.format_time(seconds)} (simulated).")
+        solution, _ = _step(heat_step, rows, row_bytes)
+        within_time(duration(work), 1.15 * duration(gpu_work(solution)), advice)
+        exhibit(f"It takes {pg.format_time(duration(work))} (simulated).")
 
 
 def _reduced(answer: Any, gpus: int, nbytes: int) -> None:
@@ -220,8 +207,10 @@ def _reduced(answer: Any, gpus: int, nbytes: int) -> None:
     buffers = [gpu.malloc(nbytes, f"GPU {gpu.index}'s array") for gpu in machine.devices]
     spare = [gpu.malloc(8 * count, f"GPU {gpu.index}'s spare") for gpu in machine.devices]
     for rank, buffer in enumerate(buffers if machine.data else ()):
-        machine.upload(buffer, _marked(rank, gpus * count))
-    start, uploads = machine.synchronize(), len(gpu_work(machine.timeline))
+        # Divided by its position, a sum has two decimal digits for each GPU, which count how often
+        # that GPU's value was added in.
+        machine.upload(buffer, 100.0**rank * np.arange(1, gpus * count + 1))
+    start, first = machine.synchronize(), len(machine.timeline.events)
     pieces = [[buffer.at(8 * count * p) for p in range(gpus)] for buffer in buffers]
     slips = {
         IndexError: "Ranks and pieces go round in a ring, so take each number `% len(pieces)`.",
@@ -230,76 +219,68 @@ def _reduced(answer: Any, gpus: int, nbytes: int) -> None:
     }
     with explained(slips):
         answer(machine, pieces, spare, count)
-    seconds, work = machine.synchronize() - start, gpu_work(machine.timeline)[uploads:]
-    copies = [event for event in work if event.kind == "copy" and event.direction != "d2d"]
+    seconds, events = machine.synchronize() - start, machine.timeline.events[first:]
+    copies = [event for event in events if event.kind == "copy" and event.direction != "d2d"]
     require(copies, "Nothing is copied between GPUs. Each must pass pieces on to the next.")
     for copy in copies:
-        require(
-            copy.peer is not None and (copy.peer - (copy.device or 0)) % gpus in (1, gpus - 1),
-            "In a ring, a GPU copies only to a neighbour, and never to the host.",
-            f"It submits {copy.phrase}.",
-        )
+        neighbours = [((copy.device or 0) + step) % gpus for step in (1, -1)]
+        advice = "In a ring, a GPU copies only to a neighbour, and never to the host."
+        require(copy.peer in neighbours, advice, f"It submits {copy.phrase}.")
     advice = "`memcpy` counts bytes, and a piece has `8 * count` of them."
     require(any(copy.nbytes != count for copy in copies), advice, f"It copies {count} at a time.")
-    all_ordered(machine.timeline, "With streams, a copy must wait for its sender's last step.")
+    advice = "With streams, a copy must wait for its sender's last step."
+    ordering.all_ordered(machine.timeline, advice)
     if machine.data:
-        _all_summed([machine.download(buffer) for buffer in buffers], count)
+        _all_summed([machine.download(buffer) for buffer in buffers], gpus, count)
         return
     [nccl] = pg.measurements("published-allreduce-times.csv", bytes=nbytes)
     advice = "Some GPUs stand idle. In each step, every GPU should send a different piece."
     if sum(copy.nbytes for copy in copies) > 2 * (gpus - 1) * nbytes:
         advice = "It sends too much. Each GPU needs to send just 2 × (n − 1) pieces."
-    elif first_awaited(work) or any(
-        e.kind == "malloc" and e.end > start for e in machine.timeline.events
-    ):
+    elif first_awaited(gpu_work(machine.timeline)) or any(e.kind == "malloc" for e in events):
         advice = "The host waits or allocates, and the links stand idle. It needs to do neither."
     within_time(seconds, 1.3 * nccl["seconds"], advice)
-    times = pg.format_time(seconds), pg.format_time(nccl["seconds"])
-    exhibit("Yours takes {} (simulated), and NCCL took {} (published).".format(*times))
+    yours, theirs = pg.format_time(seconds), pg.format_time(nccl["seconds"])
+    exhibit(f"Yours takes {yours} (simulated), and NCCL took {theirs} (published).")
 
 
-def _marked(rank: int, length: int) -> Any:
-    """A GPU's values. Digit `rank` of a sum, in base 100, says how often they were added in."""
-    return 100.0**rank * np.arange(1, length + 1)
-
-
-def _all_summed(arrays: list[Any], count: int) -> None:
-    gpus, position = len(arrays), _marked(0, len(arrays[0]))
-    sums = np.array(arrays) / position
+def _all_summed(arrays: list[Any], gpus: int, count: int) -> None:
+    sums = np.array(arrays) / np.arange(1, gpus * count + 1)
     right = np.isclose(sums, sum(100.0**rank for rank in range(gpus)), rtol=1e-12)
-    for rank, index in np.argwhere(~right)[:1]:
-        where = f"Piece {index // count} on GPU {rank}"
-        pieces = sums.reshape(gpus, gpus, count)
-        require(
-            (pieces == pieces[..., :1].round()).all(),
-            "Different pieces are mixed up. Piece p of one GPU belongs only with piece p of the "
-            "next, and each copy and each addition covers exactly one piece.",
-            f"{where} is wrong.",
-        )
-        times = [int(sums[rank, index] // 100**other % 100) for other in range(gpus)]
-        if max(times) > 1:
-            advice = (
-                "Some values are added twice. Add only in the first n − 1 steps, and always pass "
-                "on the piece that has just arrived."
-            )
-        elif right.any(axis=0).all():
-            advice = (
-                "Each piece's full sum is on some GPU, but does not reach them all. The second "
-                "half takes n − 1 steps, passes on the finished piece, and copies without adding."
-            )
-        else:
-            advice = (
-                "A sum is incomplete. Does each GPU send the piece that it received in the step "
-                "before? For n − 1 steps, it must first add that, from `spare`, to its own."
-            )
-        raise Wrong(advice, f"{where} should hold each GPU's values once. The counts are {times}.")
+    if right.all():
+        return
+    rank, index = np.argwhere(~right)[0]
+    where, pieces = f"Piece {index // count} on GPU {rank}", sums.reshape(gpus, gpus, count)
+    advice = (
+        "Different pieces are mixed up. Piece p of one GPU belongs only with piece p of the next, "
+        "and each copy and each addition covers exactly one piece."
+    )
+    require((pieces == pieces[..., :1].round()).all(), advice, f"{where} is wrong.")
+    times = [int(sums[rank, index] // 100**other % 100) for other in range(gpus)]
+    detail = f"{where} should hold each GPU's values once. The counts are {times}."
+    advice = (
+        "Some values are added twice. Add only in the first n − 1 steps, and always pass on the "
+        "piece that has just arrived."
+    )
+    require(max(times) <= 1, advice, detail)
+    advice = (
+        "A sum is incomplete. Does each GPU send the piece that it received in the step before? "
+        "For n − 1 steps, it must first add that, from `spare`, to its own."
+    )
+    require(right.any(axis=0).all(), advice, detail)
+    advice = (
+        "Each piece's full sum is on some GPU, but does not reach them all. The second half takes "
+        "n − 1 steps, passes on the finished piece, and copies without adding."
+    )
+    raise Wrong(advice, detail)
 
 
-def _halo(order: Sequence[int]) -> tuple[pg.Machine, pg.Timeline]:
+def _halo(order: Sequence[int]) -> tuple[pg.Machine, float]:
+    """A machine on which the ranks have exchanged faces, and the seconds that it took."""
     lumi = pg.Machine("mi250x", 16 if max(order) > 7 else 8, data=False)
     pairs = [(order[rank - 1], gpu) for rank, gpu in enumerate(order)]
     copies = [(*ends, FACE_BYTES) for pair in pairs for ends in (pair, pair[::-1])]
-    return lumi, _copied_together(lumi, copies)
+    return lumi, _copy_together(lumi, copies)
 
 
 def _placed(answer: Any, gpus: list[int]) -> None:
@@ -307,37 +288,35 @@ def _placed(answer: Any, gpus: list[int]) -> None:
     order = answer(lumi, list(gpus))
     order = plain(order.tolist() if isinstance(order, np.ndarray) else order, whole=True)
     require_type(order, list | tuple, "a list of GPUs, with rank 0's first")
-    order = list(order)
-    require(
-        len(order) == len(gpus) and all(gpu in order for gpu in gpus),
-        "Return each of the given GPUs once: their own numbers, not their places in the list.",
-        f"It gave {str(order)[:60]}.",
-    )
-    (machine, run), (_, best) = _halo(order), _halo(place(lumi, gpus))
-    seconds = duration(gpu_work(run))
+    advice = "Return each of the given GPUs once: their own numbers, not their places in the list."
+    each_once = len(order) == len(gpus) and all(gpu in order for gpu in gpus)
+    require(each_once, advice, f"It gave {str(order)[:60]}.")
+    (machine, seconds), (_, best) = _halo(order), _halo(place(lumi, gpus))
 
     def picture() -> str:
-        ax = draw.wiring(machine, run, f"{order} takes {pg.format_time(seconds)} (simulated)")
+        title = f"{list(order)} takes {pg.format_time(seconds)} (simulated)"
+        ax = draw.wiring(machine, machine.timeline, title)
         return f"The node's links under your placement. {ax.get_xlabel()}."
 
     exhibit(picture=picture)
-    pairs = [(order[rank - 1], gpu) for rank, gpu in enumerate(order)]
-    users: dict[Any, list[tuple[int, int]]] = {}
-    for ends in pairs + [pair[::-1] for pair in pairs]:
+    onward = [(order[rank - 1], gpu) for rank, gpu in enumerate(order)]
+    back = [(dst, src) for src, dst in onward]
+    users: dict[Any, list[tuple[int, int]]] = {}  # the copies that cross each link
+    for ends in onward + back:
         for link in lumi.path(*ends):
             users.setdefault(link, []).append(ends)
     link = max(users, key=lambda link: len(users[link]) / link.bandwidth)
-    if order == gpus:
+    sharing = users[link]
+    if list(order) == gpus:
         advice = "That is the order given, and here it makes copies share a slow link."
-    elif {*users[link]} & {pairs[0], pairs[0][::-1]}:
+    elif onward[0] in sharing or back[0] in sharing:
         advice = "The copy between the last rank and the first shares a link. Is that pair counted?"
     else:
         advice = "Copies share a slow link. Compare orders by each link's copies over its rate."
-    if {*users[link]} & {*pairs} and {*users[link]} - {*pairs}:
+    if set(sharing) & set(onward) and set(sharing) & set(back):
         advice += " Copies to the rank before count too, as well as those to the rank after."
-    sharing = " and ".join(f"{src} → {dst}" for src, dst in users[link])
-    what = f"{link} carries {sharing}, so the exchange"
-    within_time(seconds, 1.1 * duration(gpu_work(best)), advice, what)
+    listed = " and ".join(f"{src} → {dst}" for src, dst in sharing)
+    within_time(seconds, 1.1 * best, advice, f"{link} carries {listed}, so the exchange")
 
 
 EXERCISES = [

@@ -114,7 +114,10 @@ def fusing_saves(kernels: Any) -> float:
 
 def _fusing(saving: Any) -> Any:
     """A wrong answer, which adds up `saving(gap, length before it, length after it)`."""
-    return lambda kernels: sum(saving(c - b, b - a, d - c) for (a, b), (c, d) in pairwise(kernels))
+    return lambda kernels: sum(
+        saving(start - last_end, last_end - last_start, end - start)
+        for (last_start, last_end), (start, end) in pairwise(kernels)
+    )
 
 
 def _check_first_cure(answer: Any) -> None:
@@ -170,7 +173,7 @@ EXERCISES = [
                 lambda spans: _length(spans) - sum(end - start for start, end in spans)
             ),
             "A long span can outlast the short ones after it. Keep the latest end so far.": (
-                lambda spans: sum(max(0, c - b) for (_, b), (c, _) in pairwise(sorted(spans)))
+                lambda spans: sum(max(0, new[0] - old[1]) for old, new in pairwise(sorted(spans)))
             ),
             "That is the time for which the GPU is busy.": lambda s: _length(s) - idle_time(s),
             "The run starts with its first span, and not at 0.": lambda s: idle_time([(0, 0), *s]),

@@ -10,7 +10,6 @@ import pytest
 
 import papergpu as pg
 from papergpu.exercises import lesson, lesson_16
-from papergpu.exercises.ordering import duration, gpu_work
 
 pytestmark = pytest.mark.usefixtures("unwatched")
 SUPPORT = Path(__file__).parents[2]
@@ -36,8 +35,8 @@ def test_placement_alone_doubles_or_triples_the_time(opening):
 def test_the_prediction_is_the_simulators():
     copies = [(0, 3, 380e6), (1, 3, 190e6), (3, 0, 380e6), (0, 5, 380e6)]
     lumi = pg.Machine("mi250x", data=False)
-    run = lesson_16._copied_together(lumi, [(a, b, int(size)) for a, b, size in copies])
-    assert 1e3 * duration(gpu_work(run)) == pytest.approx(lesson(16).copies_ms.answer, rel=0.002)
+    seconds = lesson_16._copy_together(lumi, copies)
+    assert 1e3 * seconds == pytest.approx(lesson(16).copies_ms.answer, rel=0.002)
 
 
 def test_the_solution_of_the_halo_computes_the_heat_equation():
@@ -150,9 +149,9 @@ def test_an_order_may_be_the_tuple_that_permutations_gives():
 def test_the_budget_is_met_by_every_least_crowded_order_and_by_few_others(case):
     (first, *others), lumi = case[0], pg.Machine("mi250x", 16)
     orders = [(first, *rest) for rest in permutations(others)]
-    times = np.array([duration(gpu_work(lesson_16._halo(order)[1])) for order in orders])
+    times = np.array([lesson_16._halo(order)[1] for order in orders])
     crowded = np.array([crowding(lumi, order) for order in orders])
-    passes = times <= 1.1 * duration(gpu_work(lesson_16._halo(lesson_16.place(lumi, case[0]))[1]))
+    passes = times <= 1.1 * lesson_16._halo(lesson_16.place(lumi, case[0]))[1]
     assert (passes == (crowded < 1.01 * crowded.min())).all()
     assert not passes[0] and passes.mean() <= 0.2
 

@@ -1,6 +1,5 @@
 """Lesson 14: Build the library. This file has the exercises, and how each one is judged."""
 
-import re
 from functools import partial
 from math import prod
 from typing import Any
@@ -25,6 +24,7 @@ from ..arrays import gather, scatter
 from ..lesson_01 import overlap
 from ..ordering import all_in_streams, host_goes_on
 from . import mistakes, rules, solutions
+from .mistakes import ERRORS
 from .trial import Trial, exchange, pieces_between, twiddle_factors
 
 __all__ = ["EXERCISES", "exchange", "pieces_between", "twiddle_factors"]
@@ -56,16 +56,23 @@ def _exchanged(answer: Any, source: pg.Layout, target: pg.Layout) -> None:
 
 
 def _listed(answer: Any, source: pg.Layout, target: pg.Layout) -> None:
-    slips = {
-        re.compile("NoneType"): "None is used as a value. `overlap` gives None for two bricks "
-        "that share nothing. Skip those pairs.",
-        re.compile("'tuple' object has no"): "A tuple's parts have no names. `overlap` gives a "
-        "plain pair of tuples: `lower, upper = box`.",
-    }
+    boxes = []
+
+    def noted_overlap(old: pg.Brick, new: pg.Brick) -> Any:
+        boxes.append(overlap(old, new))
+        return boxes[-1]
 
     def copy_the_pieces(machine: pg.Machine, *layouts_and_buffers: Any) -> None:
-        with explained(slips):
-            pieces = plain(answer(*layouts_and_buffers, overlap))
+        try:
+            pieces = plain(answer(*layouts_and_buffers, noted_overlap))
+        except (TypeError, AttributeError) as error:
+            if boxes and boxes[-1] is None:
+                advice = "`overlap` gives None for two bricks that share nothing. Skip those pairs."
+            elif boxes and getattr(error, "obj", None) is boxes[-1]:
+                advice = "`overlap` gives a plain pair of tuples: `lower, upper = box`."
+            else:
+                raise
+            raise Wrong(advice, f"It raised {error}") from error
         require_type(pieces, list | tuple, "a list of pieces")
         for piece in pieces:
             six = isinstance(piece, list | tuple) and len(piece) == 6
@@ -96,13 +103,11 @@ def _packed(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
         gpu.malloc(src.size + dst.size, f"spare[{gpu.index}]")
         for gpu, src, dst in zip(trial.machine.devices, trial.inputs, trial.outputs, strict=True)
     ]
-    errors = mistakes.ERRORS | {"past the end": mistakes.OUTSIDE_SPARE}
+    errors = ERRORS | {"past the end": mistakes.OUTSIDE_SPARE}
     _judge_fft(trial, answer, list(trial.pieces), spare, streams=True, errors=errors)
 
 
-def _judge_fft(
-    trial: Trial, answer: Any, *more: Any, streams: bool, errors: Any = mistakes.ERRORS
-) -> None:
+def _judge_fft(trial: Trial, answer: Any, *more: Any, streams: bool, errors: Any = ERRORS) -> None:
     trial.exhibit_beside('the library, "pipelined"', partial(trial.library, "pipelined"))
     _run(trial, answer, *more, errors=errors)
     rules.plans_do_the_ffts(trial)
@@ -133,9 +138,7 @@ def _folded(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
     twiddles = scatter(machine, columns, twiddle_factors(trial.x.shape), "twiddles")
     gathering = pg.plan_fft(machine, line, line).estimate()
     trial.exhibit_beside("the library, which gathers", lambda: gathering)
-    with explained(mistakes.ERRORS):
-        trial.run(answer, twiddles, rules.checked_exchange(trial))
-    rules.no_shortcuts(trial)
+    _run(trial, answer, twiddles, rules.checked_exchange(trial), one_exchange=False)
     rules.plans_do_the_ffts(trial, other_kernels=1)
     advice = "Each step on a slab must wait for the one before. Give them one stream, or none."
     without_races(trial.timeline, advice)
@@ -151,14 +154,17 @@ def _folded(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
     within_time(trial.seconds, gathering.seconds, advice)
 
 
-def _run(trial: Trial, answer: Any, *more: Any, errors: Any = mistakes.ERRORS) -> None:
+def _run(
+    trial: Trial, answer: Any, *more: Any, errors: Any = ERRORS, one_exchange: bool = True
+) -> None:
     """Run an answer. A broken rule or a wrong copy explains more than the error that follows."""
     with explained(errors):
         try:
             trial.run(answer, *more)
         except Exception:
             rules.no_shortcuts(trial)
-            mistakes.copies_match_pieces(trial)
+            if one_exchange:  # the pieces are those of one direction only
+                mistakes.copies_match_pieces(trial)
             raise
     rules.no_shortcuts(trial)
 

@@ -39,10 +39,15 @@ ERRORS: dict[Any, str] = {
     **dict.fromkeys(["input on another GPU", "output on another GPU"], WRONG_GPU),
     **dict.fromkeys(["cannot be cut", "not a tuple", "not a layout"], ONE_BRICK),
     "not an array": "`plan.run` is for a NumPy array. For a buffer, call `plan.execute`.",
+    "inputs not a list": "A one-GPU plan takes its one buffer in a list: `[buffer]`.",
     "outputs not a list": "A plan that is not made with `in_place=True` needs a second list, of "
     "one output buffer.",
     "overlap": "A copy lands on the bytes that it reads. Give packed pieces and arriving ones "
     "separate parts of the spare buffer.",
+    "another GPU's stream": "A stream takes only its own GPU's work. A copy between two GPUs may "
+    "go in a stream of either.",
+    "another GPU's event": "An event is recorded in a stream of its own GPU. `stream.record()` "
+    "makes one there.",
     IndexError: "An index is past the end of its list. If you count on from one GPU to the next, "
     "wrap round after the last with `%`.",
 }
@@ -139,12 +144,16 @@ def _follow_packed(trial: Trial) -> None:
     holds = {piece.src: piece for piece in trial.pieces}  # the piece that starts at each pointer
     for copy in trial.copies:
         if copy.dst in sent_flat and copy.height > 1:
-            advice = "Pack on the sender, `src.device`, so the trip between GPUs is the flat one."
-            detail = f"A piece on GPU {copy.src.device} is packed on GPU {copy.dst.device}."
-            require(copy.src.device == copy.dst.device, advice, detail)
-            advice = "A flat copy needs packed rows with no gaps. Pack at a pitch of `width`."
-            detail = f"A piece {copy.width} bytes wide is packed at a pitch of {copy.dst_pitch}."
-            require(copy.dst_pitch <= copy.width, advice, detail)
+            require(
+                copy.src.device == copy.dst.device,
+                "Pack on the sender, `src.device`, so that the trip between GPUs is the flat one.",
+                f"A piece on GPU {copy.src.device} is packed on GPU {copy.dst.device}.",
+            )
+            require(
+                copy.dst_pitch <= copy.width,
+                "A flat copy needs the packed rows to have no gaps. Pack at a pitch of `width`.",
+                f"A piece {copy.width} bytes wide is packed at a pitch of {copy.dst_pitch}.",
+            )
     if not holds.keys() <= {copy.src for copy in trial.copies}:
         return  # the pieces start elsewhere, as after an FFT that is not in place
     belongs = {piece.dst: piece for piece in trial.pieces}
@@ -218,7 +227,8 @@ def why_not_the_spectrum(trial: Trial, got: NDArray[Any]) -> str:
             "from the buffers that hold the result."
         )
     if min(ffts) != max(ffts):
-        return f"The slabs are not all treated alike: the GPUs run {ffts} FFTs. Each needs two."
+        unlike = "The slabs are not all treated alike. Each GPU has one row FFT and one column FFT."
+        return f"{unlike} GPU by GPU, yours runs {ffts}."
     if np.allclose(got, np.fft.ifft2(x, norm="forward")):
         return "The plans go in the wrong direction. Leave out `inverse=`."
     old, new = rows.bricks[0], columns.bricks[0]

@@ -79,14 +79,16 @@ def checked_exchange(trial: Trial) -> Callable[..., None]:
 def crosses_once(trial: Trial) -> None:
     """No more bytes go between GPUs than the pieces hold."""
     sent, needed = _nbytes(trial.sends), _nbytes(trial.crossing)
-    advice = "It sends more than the pieces. Send each once, straight to its new owner."
     repeats = max(Counter(trial.copies).values(), default=0)
-    if repeats > 1:
-        advice = (
-            f"The same copy is made {repeats} times. One exchange moves all the slabs, so it "
-            "belongs outside any loop over them."
-        )
-    require(sent <= needed, advice, f"It sends {sent:,} bytes between GPUs, and needs {needed:,}.")
+    require(
+        sent <= needed,
+        f"The same copy is made {repeats} times. One exchange moves all the slabs, so it belongs "
+        "outside any loop over them."
+        if repeats > 1
+        else "It sends more than the pieces. Send each once, straight to its new owner, with no "
+        "GPU gathering for the others.",
+        f"It sends {sent:,} bytes between GPUs, where {needed:,} will do.",
+    )
 
 
 def skips_nothing(trial: Trial, exchanges: int) -> None:

@@ -209,8 +209,8 @@ def evolve(
     4
     """
     steps, every = whole_number("steps", steps), whole_number("every", every, least=1)
-    machine, frames = pg.Machine("h100", devices=4), [psi := np.asarray(psi, complex)]
-    step, field = make_step(machine, psi.shape, dt), upload(machine, psi)
+    machine, psi = pg.Machine("h100", devices=4), np.asarray(psi, complex)
+    step, field, frames = make_step(machine, psi.shape, dt), upload(machine, psi), [psi]
     for done in range(1, steps + 1):
         step(field)
         if done % every == 0:

@@ -19,6 +19,7 @@ from papergpu.exercises import (
     within_time,
 )
 
+from ..arrays import random_values
 from ..capstone.scorecard import holdings
 from . import (
     Array,
@@ -32,7 +33,7 @@ from . import (
     slabs,
 )
 from .trial import Trial, builds_no_host_array, same_work
-from .values import close, filtered_rightly, stepped_rightly, wrong_waves
+from .values import close, filtered_rightly, stepped_rightly, why_not_the_waves
 
 SECONDS, BYTES = 41e-3, 12 * pg.GiB  # the last exercise's budgets
 SETTING_UP = ("malloc", "compile", "cache hit")  # kinds of event
@@ -141,7 +142,7 @@ def _side_by_side(title: str, arrays: dict[str, Array], colours: str) -> str:
 
 
 def _waves(answer: Any, shape: tuple[int, ...], grid: tuple[int, ...]) -> None:
-    right, mine, tried = all_k_squared(shape), np.zeros(shape), []
+    mine, runs = np.zeros(shape), []
     for brick in pg.split(shape, grid).bricks:
         offset = np.random.default_rng(0).permutation(brick.size)
         got = answer(shape, brick, offset.copy())
@@ -149,32 +150,26 @@ def _waves(answer: Any, shape: tuple[int, ...], grid: tuple[int, ...]) -> None:
         advice = "Return a flat array, with one k² for each offset."
         detail = f"For {offset.size} offsets it gave {found}."
         require(np.shape(got) == offset.shape, advice, detail)
-        mine[brick.slices] = np.asarray(got)[offset.argsort()].reshape(brick.shape)
-        tried.append((brick, offset, np.asarray(got)))
-    panels = {"yours, brick by brick": mine, "the whole spectrum's": right}
+        mine[brick.slices].flat[offset] = got
+        runs.append((brick, offset, got))
+    panels = {"yours, brick by brick": mine, "the whole spectrum's": all_k_squared(shape)}
     exhibit(picture=partial(_side_by_side, "k² at each place", panels, "viridis"))
-    for brick, offset, got in tried:
-        if (bad := ~np.isclose(got, wanted := k_squared(shape, brick, offset))).any():
-            known = [(g, wrong_waves(shape, b, o)) for b, o, g in tried]
-            fits = [a for a in known[0][1] if all(np.allclose(g, each[a]) for g, each in known)]
-            at = np.flatnonzero(bad)[offset[bad].argmin()]
+    for brick, _, _ in runs:
+        got, wanted = mine[brick.slices].ravel(), k_squared(shape, brick, np.arange(brick.size))
+        if not np.allclose(got, wanted):
+            at = np.flatnonzero(~np.isclose(got, wanted))[0]
             detail = (
-                f"In the brick from {brick.lower} to {brick.upper}, offset {offset[at]} "
-                f"should give {wanted[at]}, not {got[at]:g}."
+                f"In the brick from {brick.lower} to {brick.upper}, offset {at} should give "
+                f"{wanted[at]}, not {got[at]:g}."
             )
-            raise Wrong("values", detail, fits[0] if fits else "")
-
-
-def _noise(shape: tuple[int, ...], seed: int) -> Array:
-    real, imaginary = np.random.default_rng(seed).random((2, *shape)) - 0.4
-    return np.asarray(real + 1j * imaginary)
+            raise Wrong("values", detail, why_not_the_waves(shape, runs))
 
 
 def _gravity(answer: Any, shape: tuple[int, ...], gpus: int) -> None:
     trial = Trial(answer, gpus, shape, float)
     for seed in (0, 1):
-        trial.call(density := _noise(shape, seed).real ** 2)
-        trial.stays_on_the_gpus()
+        density = random_values(shape, float, seed) ** 2
+        trial.call(density)
         panels = {"your V": trial.values(), "NumPy's": poisson(density)}
         title = "The potential of a random density"
         exhibit(picture=partial(_side_by_side, title, panels, "magma"))
@@ -191,9 +186,8 @@ def _lean(answer: Any, shape: tuple[int, ...], gpus: int) -> None:
 
     trial = Trial(answer, gpus, shape, complex, factor)
     for seed in (0, 1):
-        trial.call(before := _noise(shape, seed))
-        exhibit(picture=trial.picture)
-        trial.stays_on_the_gpus()
+        before = random_values(shape, seed=seed)
+        trial.call(before)
         filtered_rightly(trial, before, factor)
         launches, mallocs = trial.count("kernel"), trial.count("malloc")
         advice = "Launch no kernel of your own: let a callback of the plan multiply."
@@ -222,15 +216,15 @@ def _two_steps(answer: Any, gpus: int, shape: tuple[int, ...], dt: float) -> Tri
     """Check a solver's values on a small box."""
     trial = Trial(answer, gpus, shape, complex, dt)
     for seed in (0, 1):
-        trial.call(psi := 40 * _noise(shape, seed))
-        exhibit(picture=trial.picture)
-        trial.stays_on_the_gpus()
+        psi = 20 * random_values(shape, seed=seed)
+        trial.call(psi)
         stepped_rightly(trial, psi, dt)
     return trial
 
 
 def _fast(answer: Any) -> None:
-    small = _two_steps(answer, 8, (16, 24, 64), dt := 0.02)
+    dt = 0.02
+    small = _two_steps(answer, 8, (16, 24, 64), dt)
     try:
         _two_steps(answer, 4, (16, 24), dt / 2)  # as the lesson's last cell will run it
     except Exception as error:
@@ -244,11 +238,10 @@ def _fast(answer: Any) -> None:
     large.call()
     if large.count(*SETTING_UP):  # it may set itself up on its first call, which is not timed
         large.call()
-    large.stays_on_the_gpus()
     same_work(small, large)
     took, held = pg.format_time(large.seconds), pg.format_bytes(large.peak)
     verdict = f"Right at a small size. At 1024³: {took} a step (simulated), {held} a GPU."
-    exhibit(f"{verdict}\n{holdings(large.machine.timeline, 0)}", large.picture)
+    exhibit(f"{verdict}\n{holdings(large.machine.timeline, 0)}")
     advice = (
         "It is too slow. Most of a step is the plans' own packing, sending and transforming. "
         "Could they move fewer bytes, or do two things at once?"

@@ -2,14 +2,13 @@
 
 import math
 import tracemalloc
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 import papergpu as pg
 from papergpu import draw
-from papergpu.exercises import explained, kind_of, require, without_races
+from papergpu.exercises import exhibit, explained, kind_of, require, without_races
 
 from . import Array, Shape, download, new_field, slabs
 
@@ -54,7 +53,7 @@ class Trial:
         self.field = new_field(self.machine, self.rows, dtype)
 
     def call(self, values: Array | None = None) -> None:
-        """Put these values in the field, if any, and call the function once. Keep its events."""
+        """Put these values in the field, if any, call the function once, and apply the rules."""
         if values is not None:
             for brick, buffer in zip(self.rows.bricks, self.field, strict=True):
                 self.machine.upload(buffer, values[brick.slices])
@@ -63,6 +62,20 @@ class Trial:
             self.work(list(self.field))
             self.seconds = self.machine.synchronize() - self.start
         self.events = self.machine.timeline.events[mark:]
+        exhibit(picture=self.picture)
+        moved = sum(e.nbytes for e in self.setup + self.events if e.direction in ("h2d", "d2h"))
+        advice = "That goes through the host. Use `execute`, not `run`, and compute in kernels."
+        require(not moved, advice, f"It uploads or downloads {pg.format_bytes(moved)}.")
+        ffts = [event.device for event in self.events if event.kind == "transform"]
+        advice = (
+            "The function that you return must `execute` the plans, on the machine it was given."
+        )
+        require(ffts, advice, "No FFT ran on the GPUs when it was called.")
+        counts = [ffts.count(gpu.index) for gpu in self.machine.devices]
+        advice = "One GPU gathers the whole array. Cut a plan's two sides along different axes."
+        require(min(counts) == max(counts), advice, f"The GPUs ran {counts} FFT kernels.")
+        if any(event.stream for event in self.events):  # only these can race, and a search is slow
+            without_races(self.machine.timeline)
 
     def values(self) -> Array:
         return download(self.machine, self.field, self.shape, self.dtype)
@@ -89,32 +102,15 @@ class Trial:
         draw.timeline(timeline, title, since=self.start, until=until, lanes="gpu", ax=ax)
         return "The simulated timeline of one call of your function, with a lane for each GPU."
 
-    def stays_on_the_gpus(self) -> None:
-        """Fail the answer if it goes through the host, gathers on one GPU, or has a race."""
-        moved = sum(e.nbytes for e in self.setup + self.events if e.direction in ("h2d", "d2h"))
-        advice = "That goes through the host. Use `execute`, not `run`, and compute in kernels."
-        require(not moved, advice, f"It uploads or downloads {pg.format_bytes(moved)}.")
-        ffts = Counter(event.device for event in self.events if event.kind == "transform")
-        counts = [ffts[gpu.index] for gpu in self.machine.devices]
-        advice = (
-            "The function that you return must `execute` the plans, on the machine it was given."
-        )
-        require(any(counts), advice, "No FFT ran on the GPUs when it was called.")
-        advice = "One GPU gathers the whole array. Cut a plan's two sides along different axes."
-        require(len(set(counts)) == 1, advice, f"The GPUs ran {counts} FFT kernels.")
-        if any(event.stream for event in self.events):  # only work in streams can race
-            without_races(self.machine.timeline)
-
 
 def builds_no_host_array(make: Any, gpus: int, *arguments: Any) -> None:
     """Try a middling size first, since a table of 1024³ values would crash the learner's Python."""
     was_tracing, shape = tracemalloc.is_tracing(), (160, 160, 160)
-    machine = pg.Machine("h100", devices=gpus, data=False)
     tracemalloc.start()
     try:
         tracemalloc.reset_peak()
         before = tracemalloc.get_traced_memory()[0]
-        make(machine, shape, *arguments)(new_field(machine, slabs(machine, shape, axis=0), complex))
+        Trial(make, gpus, shape, complex, *arguments, data=False).call()
         taken = tracemalloc.get_traced_memory()[1] - before
     finally:
         if not was_tracing:

@@ -22,7 +22,16 @@ NOT_HALVED = (
 )
 
 
-def wrong_waves(shape: Any, brick: pg.Brick, offset: Array) -> dict[str, Any]:
+def why_not_the_waves(shape: Shape, runs: list[tuple[pg.Brick, Array, Any]]) -> str:
+    """The mistake that fits every run, or "". A run is a brick, its offsets and the answer's k²."""
+    fitting = [
+        [why for why, k2 in _wrong_waves(shape, brick, offset).items() if np.allclose(got, k2)]
+        for brick, offset, got in runs
+    ]
+    return next((why for why in fitting[0] if all(why in others for others in fitting)), "")
+
+
+def _wrong_waves(shape: Any, brick: pg.Brick, offset: Array) -> dict[str, Any]:
     """The k² that each known mistake gives at these offsets, by its diagnosis."""
     local = np.array(np.unravel_index(offset, brick.shape))
     n, lower, own = (np.array(each)[:, None] for each in (shape, brick.lower, brick.shape))
@@ -172,15 +181,10 @@ def stepped_rightly(trial: Trial, before: Array, dt: float) -> None:
     half, whole = (slabs(trial.machine, each, axis=1) for each in (halved, trial.shape))
     kick_only = "The drift is right, and the kick is not. "
     drift_only = "The kick is right, and the drift is not. "
-    waves, undrifted = np.fft.fftn(got), drift(got, -dt)
-    # What stays the same in a second run, with half the time, does not depend on `dt`.
-    second = Trial(trial.make, len(trial.machine.devices), trial.shape, complex, dt / 2)
-    second.call(before)
-    halfway = second.values()
-    drift_factors = (
-        waves / np.fft.fftn(kick(before)),
-        np.fft.fftn(halfway) / np.fft.fftn(kick(before, dt / 2)),
-    )
+    # Given no time, a step should change nothing. What it does then does not depend on `dt`.
+    timeless = Trial(trial.make, len(trial.machine.devices), trial.shape, complex, 0.0)
+    timeless.call(before)
+    still, fft = timeless.values(), np.fft.fftn
     fixed = "the same whatever `dt` it is given. Use that argument, not a fixed number."
     guesses = {
         "It drifts and then kicks. Kick first.": close(got, kick(drift(before))),
@@ -192,14 +196,14 @@ def stepped_rightly(trial: Trial, before: Array, dt: float) -> None:
         kick_only + "Gravity's spectrum is halved, so it needs its own layout's bricks.": (
             with_real_gravity(_k_squared_by(whole.bricks, trial.shape, half))
         ),
-        f"Its step is {fixed}": close(got, halfway),
-        f"Its kick is {fixed}": close(undrifted, drift(halfway, -dt / 2)),
-        f"Its drift is {fixed}": close(*drift_factors),
+        f"Its step is {fixed}": close(got, still),
+        f"Its kick is {fixed}": close(got, drift(still)) and close(abs(still), abs(before)),
+        f"Its drift is {fixed}": close(fft(got), fft(kick(before)) * fft(still) / fft(before)),
         kick_only + "Check the density, V's factor and scale, and each buffer's `dtype`.": (
-            close(abs(undrifted), abs(before))
+            close(abs(drift(got, -dt)), abs(before))
         ),
-        drift_only + "Check its factor, and each brick's k².": (
-            close(abs(waves), abs(np.fft.fftn(wanted)))
+        drift_only + "Check its factor, and each brick's k².": close(
+            abs(fft(got)), abs(fft(wanted))
         ),
     }
     named = [_plainly_wrong(got, before, wanted), *(a for a, fits in guesses.items() if fits)]
