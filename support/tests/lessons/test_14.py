@@ -64,6 +64,14 @@ def test_the_check_draws_the_answer_above_the_library(name, do, drawn):
     plt.close("all")
 
 
+@pytest.mark.parametrize("name", ["slab_exchange", "list_pieces", "long_fft"])
+def test_the_library_is_drawn_for_an_exchange_and_a_line_too(name):
+    exercise = getattr(lesson(14), name)
+    assert "the library" in run(exercise.observe, exercise.answer, (), False, None).picture()
+    assert all(ax.has_data() for ax in plt.gcf().axes)
+    plt.close("all")
+
+
 def test_the_piece_that_stays_is_not_drawn_as_an_unpack():
     trial = Trial("mi300x", pg.split((4, 4), (2, 1)), pg.split((4, 4), (1, 2)))
 
@@ -361,6 +369,8 @@ WRONG = [
         (dict(skip=lambda i, j: i == j), "stays on its GPU"),
         (dict(skip=lambda i, j: i > j), "never sent"),
         (dict(skip=lambda i, j: i > 0), "inside its loop"),
+        (dict(skip=lambda i, j: i > 0, how=unordered), "inside its loop"),
+        (dict(skip=lambda i, j: i > j, how=by_rows), "never sent"),
     ),
     *cases(
         "slab_fft",
@@ -426,7 +436,7 @@ WRONG = [
             (lambda m, s, i, p: waits_for(m, [m.devices[0].event()]), "just one"),
             (lambda m, s, i, p: p[1].device, "`int` has no `.device`"),
             (lambda m, s, i, p: m.devices[0].launch(np.multiply, i[0], p[0]), "one list"),
-            (lambda m, s, i, p: m.devices[0].launch(np.multiply, [i[0], i]), "not list"),
+            (lambda m, s, i, p: m.devices[0].launch(np.multiply, [i[0], i]), "Give just one"),
         ]
     ),
     ("list_pieces", lambda s, i, t, o, meet: [meet(s.bricks[0], b)[0] for b in t.bricks], "Skip"),

@@ -4,10 +4,12 @@ import json
 import math
 from functools import cache
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 import papergpu as pg
+from papergpu.checker.outcomes import run
 from papergpu.checker.sources import fingerprint
 from papergpu.exercises import lesson, universe
 
@@ -213,6 +215,7 @@ WRONG = [
     (FAST, "step is the same whatever `dt`", "* dt *", "* 0.00055 *"),
     (FAST, "kick is the same whatever `dt`", "-1j * dt", "-1j * 0.00055"),
     (FAST, "drift is the same whatever `dt`", "-0.5j * dt", "-0.5j * 0.00055"),
+    (FAST, "overwritten while it is still needed", "density, psi, v", "density, v, psi"),
     (FAST, "another `dt`", "* dt *", "* 0.02 *"),
     (FAST, "not in 2-D", "*shape[:-1], shape[-1]", "shape[0], shape[1], shape[2]"),
     (FAST, "on 4 GPUs", "slabs(machine, spectrum_shape, axis=1)",
@@ -235,6 +238,14 @@ def test_a_wrong_answer_is_named(case):
     feedback = getattr(lesson(15), name).check(edited(name, *changes))
     assert (feedback.status, feedback.named) == ("wrong", True), feedback
     assert words in feedback.message, feedback
+
+
+@pytest.mark.parametrize(("name", "panels"), [(K, 2), (GRAVITY, 2), (LEAN, 1)])
+def test_the_check_draws_the_answer(name, panels):
+    exercise = getattr(lesson(15), name)
+    run(exercise.observe, exercise.answer, exercise.cases[0], False, None).picture()
+    assert sum(ax.has_data() for ax in plt.gcf().axes) == panels
+    plt.close("all")
 
 
 def test_a_line_of_ours_inside_a_callback_is_not_called_the_learners():

@@ -5,10 +5,12 @@ from collections import Counter
 from itertools import permutations
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 import papergpu as pg
+from papergpu.checker.outcomes import run
 from papergpu.exercises import lesson, lesson_16
 
 pytestmark = pytest.mark.usefixtures("unwatched")
@@ -139,6 +141,12 @@ def test_mistakes_in_the_ring(edits, words):
 def test_mistakes_in_the_placement(edits, words):
     feedback = verdict("place", *edits)
     assert words in feedback.message and not feedback.passed, feedback
+
+
+def test_the_check_draws_the_placement():
+    place = lesson(16).place
+    assert "Busiest" in run(place.observe, place.answer, place.cases[0], False, None).picture()
+    plt.close("all")
 
 
 def test_an_order_may_be_the_tuple_that_permutations_gives():

@@ -29,7 +29,7 @@ from .trial import Trial, exchange, pieces_between, twiddle_factors
 
 __all__ = ["EXERCISES", "exchange", "pieces_between", "twiddle_factors"]
 
-TIMES_FASTER = 5  # that exercises 4 and 5 must be than the library's schedule "one_by_one"
+TIMES_FASTER = 5  # Exercises 4 and 5 must beat the library's "one_by_one" by this factor.
 
 
 def _in_turn(judge: Any, cases: list[tuple[pg.Layout, pg.Layout]], answer: Any) -> None:
@@ -50,6 +50,7 @@ def _exchanged(answer: Any, source: pg.Layout, target: pg.Layout) -> None:
     if trial.machine.data:
         got = _outputs(trial, trial.x)
         _same(got, trial.x, f"Some values end in the wrong place. {mistakes.CHECK_COPIES}")
+    rules.crosses_once(trial)
     made, needed = len(trial.sends), len(trial.crossing)
     advice = "Send each piece as one copy. Every copy pays the link's latency."
     require(made <= needed, advice, f"It makes {made} copies between GPUs, where {needed} will do.")
@@ -117,6 +118,7 @@ def _judge_fft(trial: Trial, answer: Any, *more: Any, streams: bool, errors: Any
     if trial.machine.data:
         wanted = np.fft.fft2(trial.x)
         got = _outputs(trial, wanted)
+        rules.crosses_once(trial)
         _same(got, wanted, mistakes.why_not_the_spectrum(trial, got))
         return
     rules.skips_nothing(trial, exchanges=1)
@@ -132,7 +134,7 @@ def _judge_fft(trial: Trial, answer: Any, *more: Any, streams: bool, errors: Any
         raise Wrong(advice, f"The budget is {pg.format_time(slow / TIMES_FASTER)}.")
 
 
-def _folded(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
+def _four_steps(answer: Any, rows: pg.Layout, columns: pg.Layout) -> None:
     trial = Trial("h100", rows, columns, "spare")
     machine, line = trial.machine, pg.split((prod(rows.shape),), (len(rows.bricks),))
     twiddles = scatter(machine, columns, twiddle_factors(trial.x.shape), "twiddles")
@@ -177,7 +179,6 @@ def _outputs(trial: Trial, wanted: Any) -> Any:
         mistakes.copies_match_pieces(trial)
         mistakes.every_piece_arrives(trial)
     rules.no_race(trial, looks_right)
-    rules.crosses_once(trial)
     advice = "Part of `outputs` is never written, or is read before it is."
     require(not np.isnan(got).any(), advice, "The output still holds NaN, as at the start.")
     return got
@@ -286,7 +287,7 @@ EXERCISES = [
     ),
     Exercise(
         answer=solutions.long_fft,
-        observe=partial(_in_turn, _folded, [*SMALL, SQUARE]),
+        observe=partial(_in_turn, _four_steps, [*SMALL, SQUARE]),
         hints=(
             "The columns come first, and they are cut, so begin with an exchange. The rows come "
             "last, so a second exchange must bring them back.",
