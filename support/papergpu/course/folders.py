@@ -13,7 +13,10 @@ LITTER = (".", "__pycache__", "__MACOSX")  # names that start so are not a learn
 
 def located(path: Path) -> Path:
     """A path from the command line, made absolute."""
-    return path.expanduser().resolve()
+    try:
+        return path.expanduser().resolve()
+    except RuntimeError as error:  # ~nobody, or a link to itself
+        raise ValueError(f"{path} leads nowhere. {error}") from None
 
 
 def files_in(folder: Path) -> list[str]:

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 
@@ -17,6 +18,8 @@ from .verdicts import BEST_FIRST
 
 def grade(folder: Path, edition: Path, only: list[str], seconds: int, jobs: int) -> list[Row]:
     """A row for each learner and each exercise of the lessons that anyone has handed in."""
+    if not find_spec("nbclient"):
+        raise ValueError("Grading needs JupyterLab. `papergpu check` says how to get it.")
     originals = editions.lessons(edition)
     lessons, rows = _chosen(originals, only, edition), []
     if folder.is_dir() and handins.is_one_learners(folder):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import runpy
 import shutil
 import time
@@ -293,3 +294,15 @@ def test_hidden_files_do_not_count_towards_a_zips_limit(tmp_path):
 def test_a_class_in_one_zip_is_not_silently_taken_for_one_learner(tmp_path):
     put(tmp_path, {"all.zip": zipped({f"ann/{N0}": lesson(RIGHT), f"bo/{N0}": lesson()})})
     assert "If it is a class's, unpack it." in command("progress", tmp_path / "all.zip")
+
+
+def test_grading_without_jupyter_says_what_is_missing(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(grade, "find_spec", lambda name: None)
+    assert main(["grade", str(tmp_path)]) == 2
+    assert "Grading needs JupyterLab" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows guesses at another user's home")
+def test_the_home_of_no_user_is_refused_by_name(capsys):
+    assert main(["grade", "~no-such-user/class"]) == 2
+    assert "~no-such-user/class leads nowhere" in capsys.readouterr().err
