@@ -83,6 +83,8 @@ def _amount(row: Row, column: str, units: Row) -> int:
 
 def _rocprof(row: Row) -> Event | None:
     start, end = _whole(row, "start_timestamp"), _whole(row, "end_timestamp")
+    if end < start:
+        raise ValueError("the work ends before it starts")
     number = _whole(row, "correlation_id") or -1
     if "function" in row:
         return host_call(row["function"], start, end - start, number)
