@@ -27,7 +27,7 @@ MAIN_CONSTANTS = (
 )  # fmt: skip
 SELENE_SIZES = (2048, 1024)
 TIMES = FuncFormatter(lambda value, _: pg.format_time(value))
-INKS = ("#222222", "#C23B00", "#4B3FA8", "#0072B2")
+INKS = ("#222222", "#C23B00", "#4B3FA8", "#0072B2", "#007A5A")
 
 
 @dataclass
@@ -144,7 +144,7 @@ def host_costs() -> list[Comparison]:
     ]
 
 
-def program_times(table: str = "programs.csv") -> dict[str, tuple[float, float]]:
+def program_times(table: str | Path = "programs.csv") -> dict[str, tuple[float, float]]:
     """For each program, the seconds that were predicted before it ran, and those that it took."""
     rows = csv.DictReader((RUN / table).read_text(encoding="utf-8").splitlines())
     return {r["program"]: (float(r["predicted_seconds"]), float(r["seconds"])) for r in rows}
@@ -154,11 +154,15 @@ def programs() -> list[Comparison]:
     tables = {
         "New Python programs on one H200, by its measured profile": "programs.csv",
         "– a repeat": "programs-repeat.csv",
+        "– another H200": "programs-another-server-*.csv",
         "– the same on an H100": "programs-on-h100.csv",
         "– an earlier set": "programs-earlier-set.csv",
     }
-    panel = "One H200 or H100: Python programs"
-    return [Comparison(n, panel, True, [*program_times(t).values()]) for n, t in tables.items()]
+    found = []
+    for name, files in tables.items():
+        pairs = [pair for path in sorted(RUN.glob(files)) for pair in program_times(path).values()]
+        found.append(Comparison(name, "One H200 or H100: Python programs", True, pairs))
+    return found
 
 
 def selene_pairs(n: int) -> dict[int, tuple[float, float]]:
@@ -342,7 +346,7 @@ def page(found: list[Comparison]) -> str:
 
 
 def plot_pairs(ax: Any, shown: list[Comparison]) -> None:
-    for comparison, marker, ink in zip(shown, "os^v", INKS, strict=False):
+    for comparison, marker, ink in zip(shown, "os^vD", INKS, strict=False):
         simulated, real = np.transpose(comparison.pairs)
         label = comparison.name.removeprefix("– ").partition(" on one H200, by")[0]
         ax.loglog(real, simulated, marker, color=ink, mfc="none", ms=5, label=label)
