@@ -211,9 +211,17 @@ class RealMachine(Subset):
         self.memcpy2d(dst, nbytes, src, nbytes, nbytes, 1, pinned, stream=stream)
 
     def memcpy2d(
-        self, dst: Side, dst_pitch: int, src: Side, src_pitch: int, width: int, height: int,
-        pinned: bool = True, *, stream: Any = None,
-    ) -> None:  # fmt: skip
+        self,
+        dst: Side,
+        dst_pitch: int,
+        src: Side,
+        src_pitch: int,
+        width: int,
+        height: int,
+        pinned: bool = True,
+        *,
+        stream: Any = None,
+    ) -> None:
         sizes = dict(width=width, height=height, src_pitch=src_pitch, dst_pitch=dst_pitch)
         cuda, copy = self.cuda, _checked_copy(pinned, copies.direction_of(dst, src), **sizes)
         if not width or not height:

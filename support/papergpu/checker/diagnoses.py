@@ -147,8 +147,9 @@ def _numbers(trials: list[Trial], tolerance: float) -> Iterator[str]:
             size = f"{max(factor, 1 / factor):,.7g} times too {'large' if factor > 1 else 'small'}"
             yield f"It is always {size}. {_cause(factor, 1e-4)}".strip()
         if near(got - wanted, offset, 1e-6).all():
-            ends = " Counting starts at 0, and a range leaves out its end." * int(abs(offset) == 1)
-            yield f"It is always {abs(offset):,.6g} too {'high' if offset > 0 else 'low'}.{ends}"
+            off = f"It is always {abs(offset):,.6g} too {'high' if offset > 0 else 'low'}."
+            ends = "Counting starts at 0, and a range leaves out its end."
+            yield f"{off} {ends}" if abs(offset) == 1 else off
         for name in trials[0].arguments:
             if all(type(each.get(name)) in (int, float) for _, _, each in pairs):
                 if all(near(g * each[name], w).all() for g, w, each in pairs):
@@ -200,8 +201,8 @@ def diagnose_prediction(got: Any, wanted: Any, tolerance: float) -> str:
 def how_far_off(got: Any, wanted: Any, tolerance: float) -> str:
     """What differs in a prediction, in words that do not give the answer away."""
     if type(wanted) in (int, float) and type(got) in (int, float) and got == got:
-        far = "far " * (not abs(wanted) / 10 < abs(got) < abs(wanted) * 10 and wanted != 0)
-        return f"That is {far}too {'high' if got > wanted else 'low'}."
+        is_near = wanted == 0 or abs(wanted) / 10 < abs(got) < abs(wanted) * 10
+        return f"That is {'too' if is_near else 'far too'} {'high' if got > wanted else 'low'}."
     if isinstance(wanted, list | tuple | dict):
         keys = wanted if isinstance(wanted, dict) else range(len(wanted))
         key = next(key for key in keys if not same(got[key], wanted[key], tolerance))
@@ -232,7 +233,7 @@ def _edges(arguments: dict[str, Any]) -> Iterator[str]:
         if x == y:
             yield f"`{a}` equals `{b}`"
         if type(x) is type(y) is int and y > 1:
-            yield f"`{a}` is {'not ' * bool(x % y)}a multiple of `{b}`"
+            yield f"`{a}` is {'not a' if x % y else 'a'} multiple of `{b}`"
 
 
 def _cause(factor: float, share: float) -> str:

@@ -127,7 +127,8 @@ class Exercise:
         seen = HINTS_SEEN[self] = min(HINTS_SEEN.get(self, 0) + 1, count)
         parts = [f"Hint {seen} of {count}:" if count > 1 else "Hint:", self.hints[seen - 1]]
         parts += [f"(Hint {n} was: {hint})" for n, hint in enumerate(self.hints[: seen - 1], 1)]
-        parts += ["(Run this again for the next.)"] * (seen < count)
+        if seen < count:
+            parts.append("(Run this again for the next.)")
         return Feedback("note", " ".join(parts))
 
     def solution(self) -> Feedback:
@@ -205,8 +206,8 @@ class Exercise:
             detail = _without_repeat(answer.detail, answer.diagnosis)
             return Feedback("wrong", message, detail, named=True, fault=answer.fault), None
         if callable(answer) != callable(self.answer):
-            kind = kind_of(self.answer) + ", passed without calling it" * callable(self.answer)
-            message = f"The answer should be {kind}, not {kind_of(answer)}."
+            how = ", passed without calling it" if callable(self.answer) else ""
+            message = f"The answer should be {kind_of(self.answer)}{how}, not {kind_of(answer)}."
             return Feedback("wrong", message, named=True), None
         wanted, seconds = self._solved
         runs = list(self._runs(answer, seconds))
@@ -297,7 +298,7 @@ class Exercise:
             lines = [got.detail, got.line]
         elif callable(self.answer):  # never give a prediction away
             mine, right = brief(got), brief(wanted)
-            lines = [f"  yours:    {mine}", f"  expected: {right}"] * (mine != right)
+            lines = [f"  yours:    {mine}", f"  expected: {right}"] if mine != right else []
             if mine == right or len(right) > 40 or "<array" in mine + right:
                 lines.append(f"  {first_difference(got, wanted, self.tolerance)}")
         exhibited = "" if shown.detail in lines else shown.detail

@@ -87,7 +87,7 @@ class Printed(io.StringIO):
 
     def __str__(self) -> str:
         kept = self.getvalue().splitlines()[:MOST_LINES]
-        lines = [line[:MOST_COLUMNS] + " ..." * (len(line) > MOST_COLUMNS) for line in kept]
+        lines = [f"{line[:MOST_COLUMNS]} ..." if line[MOST_COLUMNS:] else line for line in kept]
         if self.lines > len(kept):
             lines.append(f"... and {plural(self.lines - len(kept), 'more line')}")
         return "\n".join(lines)

@@ -37,7 +37,7 @@ def require_type(value: Any, wanted: Any, description: str, diagnosis: str = "")
     papergpu.checker.outcomes.Wrong: It should return a list of buffers. It gave a number, not ...
     """
     if not isinstance(value, wanted):
-        missing = " Is a `return` missing?" * (value is None)
+        missing = " Is a `return` missing?" if value is None else ""
         detail = f"It gave {kind_of(value)}, not {description}."
         raise Wrong("wrong type", detail, diagnosis or f"It should return {description}.{missing}")
 
@@ -83,7 +83,7 @@ def without_races(timeline: Timeline, diagnosis: str = "", fault: str = "race") 
     papergpu.checker.outcomes.Wrong: Use one stream. Race on 'x': the kernel 'sin' ...
     """
     if races := timeline.races:
-        count = f"It has {plural(len(races), 'race')}. The first:\n" * (len(races) > 1)
+        count = f"It has {plural(len(races), 'race')}. The first:\n" if len(races) > 1 else ""
         advice = "It has a race, so even right values would be luck. A wait is missing."
         raise Wrong(fault, f"{count}{races[0]}", diagnosis or advice)
 

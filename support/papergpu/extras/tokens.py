@@ -116,9 +116,20 @@ def plan_from_token(
     machine = machine or Machine("mi300x", 1 + max(b.device for b in source.bricks + target.bricks))
     axes, dtype = checked_axes(range(1, len(shape)), shape), side_dtype(precision, types[0] == "R")
     problem = Problem(
-        machine.profile, len(machine.devices), source, target, axes, real, inverse, precision,
-        scale, in_place, load=None, store=None, input_dtype=dtype,
-    )  # fmt: skip
+        machine.profile,
+        len(machine.devices),
+        source,
+        target,
+        axes,
+        real,
+        inverse,
+        precision,
+        scale,
+        in_place,
+        load=None,
+        store=None,
+        input_dtype=dtype,
+    )
     try:
         check_problem(problem)
     except GpuError as error:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from math import prod
 from operator import mul
 from typing import Any, NamedTuple
@@ -102,7 +103,8 @@ class Step:
     @property
     def ops(self) -> tuple[str, ...]:
         """Which of "load", "scale" and "store" it runs."""
-        return ("load",) * self.load + ("scale",) * (self.scale != 1) + ("store",) * self.store
+        runs = self.load, self.scale != 1, self.store
+        return tuple(compress(("load", "scale", "store"), runs))
 
     @property
     def name(self) -> str:

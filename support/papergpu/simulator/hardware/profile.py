@@ -235,7 +235,8 @@ def _profile(table: dict[str, Any]) -> Profile:
         raise ValueError(
             """'wiring' is a table's text in quotes, and goes with topology "table"."""
         )
-    _check_keys(table, ["format", "name", *CHOICES, *["wiring"] * wired, *known])
+    keys = ["format", "name", *CHOICES, *known]
+    _check_keys(table, [*keys, "wiring"] if wired else keys)
     constants = {key: _constant(key, table[key], known[key]["unit"]) for key in known}
     vendor, topology, router = (table[key] for key in CHOICES)
     name = _name(table["name"])
