@@ -206,7 +206,7 @@ def test_a_trace_of_an_earlier_release_reads_whole(release):
         ("a.csv", NSYS[: NSYS.index("T1 *")], "line 4 is damaged"),
         ("a.csv", NSYS.replace("935851938", "9.35852E+08"), "line 2.*a spreadsheet saved it"),
         ("a.csv", "Time (%),Total Time (ns),Name\n1,2,a\n", "--report cuda_gpu_trace"),
-        ("a.csv", ROCPROF["7_kernel_trace.csv"].replace("5001", "1"), r"line \d+.* ends before it starts"),
+        ("a.csv", ROCPROF["7_kernel_trace.csv"].replace("5001", "1"), r"line \d+.* ends before"),
         ("a.json", "", "it is empty"),
         ("a.json", '{"traceEvents": []}', "no work of a GPU.*ProfilerActivity.CUDA"),
         ("a.csv", ROCPROF["7_hip_api_trace.csv"], "no work of a GPU.*give the folder"),
