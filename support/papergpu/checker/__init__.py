@@ -1,1 +1,1 @@
-"""Judges an answer to any exercise, and names its mistake. It knows no lesson."""
+"""Judges an answer to any exercise, and names its mistake. Nothing here is for one lesson."""

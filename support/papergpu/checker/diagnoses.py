@@ -1,6 +1,6 @@
 """Mistakes that are possible in any exercise, found by comparing results with the right ones.
 
-Each diagnosis states a relation that holds in every case, so it is true whenever it is given.
+A diagnosis is given only if it is true of every case that gave a value, or of the case shown.
 """
 
 import math
@@ -44,7 +44,7 @@ def _diagnoses(trials: list[Trial], tolerance: float) -> Iterator[str]:
     def always(holds: Callable[[Any, Any], Any]) -> bool:
         try:
             return all(holds(t.got, t.wanted) for t in trials)
-        except (TypeError, ValueError, AttributeError, IndexError):  # the relation cannot hold
+        except (TypeError, ValueError, AttributeError, IndexError):  # so the test does not apply
             return False
 
     def fixed_by(change: Callable[[Any], Any]) -> bool:
@@ -213,7 +213,7 @@ def how_far_off(got: Any, wanted: Any, tolerance: float) -> str:
 
 
 def diagnose_edge(right: list[dict[str, Any]], wrong: list[dict[str, Any]]) -> str:
-    """Name what all the failing cases share and no passing case has, such as `n` being 0."""
+    """Name an edge case, such as `n` being 0, that all failing cases have and no others do."""
     if len(right) < 2 or len(right) < len(wrong):
         return ""
     shared = set.intersection(*(set(_edges(case)) for case in wrong))
@@ -237,7 +237,7 @@ def _edges(arguments: dict[str, Any]) -> Iterator[str]:
 
 
 def _cause(factor: float, share: float) -> str:
-    """The usual reason for being off by this factor, to within a `share` of it, or ""."""
+    """The usual reason for being off by this factor, with a relative tolerance `share`, or ""."""
     factor = max(factor, 1 / factor)
     causes = (FACTORS | NEAR_ONE).items() if share < 0.01 else FACTORS.items()
     return next((why for known, why in causes if math.isclose(factor, known, rel_tol=share)), "")

@@ -14,7 +14,7 @@ FREED = "It uses a buffer that has been freed. Free it only after its last use."
 FULL = "It asks for more memory than the GPU has left."
 ELSEWHERE = "A buffer is on one GPU, and the work that uses it on another."
 SMALL = "A plan is larger than its buffer. Check the brick's shape, and the size of each value."
-# By a GpuError's kind, or else its status. The error's own message is shown below the diagnosis.
+# Keyed by a GpuError's kind or status. The error's own message is shown below the diagnosis.
 GPU_CAUSES = {
     **dict.fromkeys(("another GPU", "input on another GPU", "output on another GPU"), ELSEWHERE),
     **dict.fromkeys(("input too small", "output too small"), SMALL),

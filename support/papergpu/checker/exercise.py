@@ -25,13 +25,13 @@ from .values import brief, first_difference, in_order, kind_of, plain, same
 # Each exercise's latest status, and how many of its hints were shown, since Python started.
 LATEST: WeakKeyDictionary["Exercise", str] = WeakKeyDictionary()
 HINTS_SEEN: WeakKeyDictionary["Exercise", int] = WeakKeyDictionary()
-# In a notebook, the course adds a function here. It gets the exercise and a function that judges
-# the answer, and returns the verdict, so it can refuse stale code or record what earned a pass.
+# In a notebook, papergpu.course adds a function here that wraps each check. Given the exercise and
+# a function that judges the answer, it can refuse out-of-date code or record which answer passed.
 AROUND_CHECK: list[Callable[["Exercise", Callable[[], Feedback]], Feedback]] = []
 
 
 class Interrupted(KeyboardInterrupt):
-    """Stop was pressed. It ends Run All as usual, but IPython shows one line and no frames."""
+    """The learner pressed Stop. It ends Run All as usual, but shows one line and no traceback."""
 
     def _render_traceback_(self) -> list[str]:
         return ["You stopped this check. Run the cell again when you are ready."]
@@ -51,14 +51,14 @@ class Exercise:
     hints        a hint, or several with the gentlest first
     why          why the solution is right, which is shown with a pass
     mistakes     {diagnosis: a wrong answer that should get it}, or a list of such pairs
-    cases        tuples of arguments, from small to large
+    cases        a list of tuples of arguments to call an answer with, from small to large
     observe      observe(answer, *case) runs an answer, and returns what is compared, if anything
-    tolerance    how far floats may be off, as a share of the right value
+    tolerance    the relative error allowed where the solution gives a float. An int must be exact
     given        the faulty code that a debugging exercise starts from
-    picture      picture(answer) draws an answer and returns the alt text
+    picture      picture(answer) draws an answer, and returns a description for screen readers
     diagnose     diagnose(got, wanted, *case) names a mistake, or returns None
     keeps_input  whether an answer must leave its arguments as they were
-    any_order    whether the order of the result's items is free
+    any_order    whether the result's items, which must be sortable, may come in any order
     replaces     the name of a retired exercise, which learners' older notebooks still call
 
     >>> def mib(n): return n * 2**20
@@ -122,7 +122,11 @@ class Exercise:
         return feedback
 
     def hint(self) -> Feedback:
-        """The next hint, followed by those that came before it."""
+        """The next hint, followed by those that came before it.
+
+        >>> Exercise("two", 2, hints=("Count.", "One and one.")).hint()
+        Hint 1 of 2: Count. (Run this again for the next.)
+        """
         count = len(self.hints)
         seen = HINTS_SEEN[self] = min(HINTS_SEEN.get(self, 0) + 1, count)
         parts = [f"Hint {seen} of {count}:" if count > 1 else "Hint:", self.hints[seen - 1]]
@@ -141,7 +145,7 @@ class Exercise:
         return LATEST.get(self, "not attempted")
 
     def outcomes(self, answer: Any) -> list[Any]:
-        """For authors: what `answer` gives in each case, or a Failure where it gives no value."""
+        """For authors: what `answer` gives in each case. An error or broken rule is a Failure."""
         return [each.value for each in self._runs(answer, self._solved[1])]
 
     def _judge_and_draw(self, answer: Any, picture: bool) -> Feedback:
@@ -240,7 +244,7 @@ class Exercise:
         return Feedback("wrong", message, detail, bool(diagnosis), fault=fault), runs[first]
 
     def _untouched(self, answer: Any, got: list[Any]) -> bool:
-        """Whether this is the given code and fails in the same way: its helpers may be mended."""
+        """Whether it is the given code, with the same errors. A fix may be in a helper function."""
         details = [
             [value.detail for value in values if isinstance(value, Failure)]
             for values in (got, [self._known(self.given, i) for i in range(len(got))])

@@ -20,7 +20,8 @@ class Feedback:
     """A verdict, a hint or a solution. It is displayed when it is the last line of a cell.
 
     `status` is "passed", "wrong", "not attempted" or "note". `message` is the text, `detail` is
-    shown below it as code, and `named` says whether the message names the mistake.
+    shown below it as code, and `named` says whether the message names the mistake. `fault` is the
+    broken rule's label, the error's type or "never ends", if the answer gave no value.
 
     >>> Feedback("wrong", "You counted elements.", named=True)
     ✗ Not yet. You counted elements.
@@ -31,7 +32,7 @@ class Feedback:
     detail: str = ""
     named: bool = False
     folds: tuple[tuple[str, "Feedback"], ...] = ()  # hints and solution, which unfold in HTML
-    fault: str = ""  # if the case shown gave no value: the broken rule's label, or "never ends"
+    fault: str = ""
     # Which answer got this verdict (course/verdicts.py). It is saved with the cell's output.
     record: Mapping[str, Any] | None = field(default=None, compare=False)
 

@@ -43,7 +43,7 @@ class Lesson:
         return iter(self._exercises.values())
 
     def progress(self) -> Feedback:
-        """Which exercises have passed, today or earlier, with the answers as they now are."""
+        """List each exercise's status. A pass saved earlier counts if its answer is unchanged."""
         latest = {exercise.name: exercise.status for exercise in self if exercise in LATEST}
         saved = SAVED_PROGRESS[-1](self._number, latest) if SAVED_PROGRESS else {}
         statuses = saved or {exercise.name: exercise.status for exercise in self}

@@ -1,4 +1,4 @@
-"""Stop an answer that runs or prints for ever. It uses sys.settrace, which browsers have."""
+"""Stop an answer that runs or prints for ever. It uses sys.settrace, which works in browsers."""
 
 import dis
 import io
@@ -14,8 +14,8 @@ from typing import Any
 from papergpu.simulator.units import plural
 
 LEAST_SECONDS = 3.0  # of processor time, which other programs on a busy laptop do not use up
-TIMES_THE_SOLUTION = 30  # a slow computer is slow for the solution too
-TIMES_ON_THE_WALL = 10  # a limit in wall-clock time, for a loop that sleeps
+TIMES_THE_SOLUTION = 30  # or this many times the solution's time, to allow for slow computers
+TIMES_ON_THE_WALL = 10  # this many times the limit in wall-clock time stops a loop that sleeps
 MOST_LINES, MOST_COLUMNS = 6, 160
 LIBRARIES = sys.stdlib_module_names | {"papergpu", "numpy"}
 

@@ -26,10 +26,11 @@ NEVER_ENDS, NOT_WRITTEN = "never ends", "NotImplementedError"
 class Wrong(Exception):
     """Raised by an exercise's `observe` when an answer breaks a rule.
 
-    fault      the rule: a sentence that names the mistake, or a label that no learner sees.
-               Answers with equal faults in every case count as making the same mistake
+    fault      a sentence that names the mistake. It is only a hidden label if there is a
+               `diagnosis`, or if there is a `detail` and it lacks a full stop. Answers with equal
+               faults in every case count as making the same mistake
     detail     what happened in this run, with its figures
-    diagnosis  the sentence, if `fault` is only a label
+    diagnosis  the sentence that the learner sees in place of `fault`
 
     >>> Wrong("Free the old area.", "The GPU still holds 64 bytes.").diagnosis
     'Free the old area.'
@@ -74,8 +75,8 @@ def exhibit(detail: str = "", picture: Callable[[], str] | Timeline | None = Non
     """In an exercise's `observe`: show this with the verdict, whether it passes or not.
 
     `detail` is text, such as a scorecard. `picture` is a machine's timeline, or a function that
-    draws and returns the alt text. The first failing case is shown, or else the last.
-    Call it before the rules that may end the run. Outside a check it does nothing.
+    draws a figure and returns a description of it. The verdict shows the first failing case, or
+    else the last case. Call this before any rule that may fail. Outside a check it does nothing.
 
     >>> from papergpu.exercises import Exercise
     >>> Exercise("two", 2, "Count.", observe=lambda n: exhibit(f"You said {n}.") or n).check(2)
@@ -94,7 +95,7 @@ def run(
     keeps_input: bool,
     solution_seconds: float | None,
 ) -> Run:
-    """Try an answer on a copy of the case, under a limit set by `solution_seconds` unless None."""
+    """Try an answer on a copy of the case. There is no time limit if `solution_seconds` is None."""
     result, arguments = Run(), copy.deepcopy(case)
     token, start = _current.set(result), time.process_time()
     limit = nullcontext() if solution_seconds is None else time_limit(solution_seconds)

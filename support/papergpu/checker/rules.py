@@ -16,8 +16,8 @@ from .values import kind_of
 def require(condition: object, fault: str, detail: str = "", diagnosis: str = "") -> None:
     """Fail the answer unless `condition` is true.
 
-    `fault` is a sentence that names the mistake, and `detail` has this run's figures. If you give
-    a `diagnosis`, the learner sees that sentence, and `fault` is only a label.
+    `fault` is a sentence that names the mistake, and must end with a full stop. `detail` has this
+    run's figures. If you give a `diagnosis`, the learner sees that, and `fault` is only a label.
 
     >>> require(16 >= 32, "An area must hold the request.", "The area has 16 bytes.")
     Traceback (most recent call last):

@@ -26,7 +26,7 @@ def is_blank(answer: Any) -> bool:
 
 
 def fingerprint(answer: Any) -> Any:
-    """Equal for code that differs only in layout, comments, annotations and local names.
+    """A value to compare code by. It ignores layout, comments, annotations and local names.
 
     It reads bytecode, because a function that was made by `exec` has no source to read.
     """
@@ -69,7 +69,7 @@ def _function(name: str, function: FunctionType) -> str:
 
 
 def _lambda(function: FunctionType) -> ast.Lambda:
-    """This lambda's syntax tree. Of several on a line, the innermost with its last instruction."""
+    """This lambda's syntax tree, which is the innermost lambda around its last instruction."""
     tree = ast.parse("".join(inspect.findsource(function)[0]))
     steps = function.__code__.co_positions()
     spot = max((line or 0, start or 0) for line, _, start, end in steps if end)

@@ -42,7 +42,7 @@ def plain(value: Any, whole: bool = False) -> Any:
 def same(got: Any, wanted: Any, tolerance: float) -> bool:
     """Whether `got` equals `wanted`. A list, a tuple and an array of equal values count as equal.
 
-    Floats may be off by `tolerance`, as a share of the wanted value or of an array's largest one.
+    Floats may differ by `tolerance` times the wanted value, or in an array times the largest one.
 
     >>> same([1, 2.001], np.array([1.0, 2.0]), tolerance=0.01)
     True
@@ -77,7 +77,7 @@ def _same(got: Any, wanted: Any, tolerance: float) -> bool:
 
 
 def in_order(value: Any) -> Any:
-    """A collection sorted, so that the order that it came in makes no difference."""
+    """Sort a collection, so that its order makes no difference. Anything unsortable is left."""
     try:
         return sorted(value) if isinstance(value, (*SEQUENCES, set, frozenset)) else value
     except (TypeError, ValueError):

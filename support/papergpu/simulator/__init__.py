@@ -1,1 +1,1 @@
-"""The simulated GPUs. README.md says what to read first. Nothing here imports another folder."""
+"""The simulator. README.md says what to read first. It needs no other part of papergpu."""

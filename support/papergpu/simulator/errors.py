@@ -40,7 +40,7 @@ class UseAfterFree(GpuError):
 
 
 def with_kind(kind: str, error: E) -> E:
-    """Give an error a `kind`, so that an exercise's checker need not match its words."""
+    """Give an error a `kind`, so that an exercise's checker need not search its message."""
     vars(error)["kind"] = kind
     return error
 

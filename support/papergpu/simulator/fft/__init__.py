@@ -1,1 +1,1 @@
-"""FFT plans: how they are chosen, priced and executed."""
+"""FFT plans: how they are chosen, timed and executed."""

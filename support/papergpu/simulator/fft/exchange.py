@@ -1,4 +1,8 @@
-"""The exchange strategy: transform the axes that are whole, swap pieces, and repeat."""
+"""The exchange strategy: transform the axes that are whole, swap pieces, and repeat.
+
+An axis is whole if every brick holds its full length, and cut if not. Only a whole axis can be
+transformed on one GPU, so the GPUs exchange pieces of their bricks to make the next axis whole.
+"""
 
 from math import prod
 from operator import sub
@@ -76,7 +80,7 @@ def plan_stages(problem: Problem) -> list[Stage]:
             ready = []
         if real_axis in ready and problem.inverse and (ready != todo or real_axis not in cut_out):
             ready.remove(real_axis)
-        if ready == todo:  # as rocFFT does, save one axis for the output bricks to transform
+        if ready == todo:  # as rocFFT does, leave one axis to transform after the exchange
             spare = [a for a in ready if a not in cut_out and a != real_axis]
             if spare and not (problem.real and problem.inverse) and len(ready) > 1:
                 ready.remove(spare[0])
@@ -108,7 +112,7 @@ def _between(problem: Problem, layout: Layout, wanted: int, todo: list[int]) -> 
     grids: list[dict[int, int]] = []  # in order of preference, as {axis: parts}
     pencils = pencil_grids(problem)
     if pencils:
-        # Move the cut to an axis that is done, so each GPU exchanges only within its row.
+        # Cut an axis that is already transformed, so a GPU exchanges only within its grid row.
         parts = {a: len({brick.lower[a] for brick in layout.bricks}) for a in range(len(shape))}
         done = [a for a in pencils if a not in todo and parts[a] == 1]
         grids += [parts | {wanted: 1, axis: parts[wanted]} for axis in done]

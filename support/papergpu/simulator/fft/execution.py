@@ -96,7 +96,7 @@ def _transform(problem: Problem, step: Step, values: Any, out: Any, run: Callbac
             values = spare = np.fft.ifft(values, axis=axis, norm="forward", out=spare)
         else:
             values = spare = np.fft.fft(values, axis=axis, out=spare)
-    if problem.real and problem.inverse:  # one brick may hold nothing but rounding errors
+    if problem.real and problem.inverse:  # over all bricks, as one may hold only rounding errors
         run.largest = max(run.largest, np.abs(values).max())
     if real_axis is not None and to_real:
         length = problem.lengths[real_axis]

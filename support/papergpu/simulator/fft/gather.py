@@ -7,7 +7,7 @@ from .strategy import fft_axes
 
 
 def build_gather_scatter(problem: Problem, schedule: str, root: int) -> StepList:
-    """List the steps. A side that is one brick on GPU `root` stays put, as in a "single" plan."""
+    """List the steps. An input or output that is already one brick on GPU `root` is not copied."""
     steps = StepList(problem)
     inputs, outputs = end_regions(problem, "input"), end_regions(problem, "output")
     whole, result = inputs[0], outputs[0]
@@ -35,7 +35,7 @@ def _direct(bricks: tuple[Brick, ...], shape: Index) -> bool:
 def _pieces(
     steps: StepList, bricks: tuple[Brick, ...], runs_code: bool, whole: Region
 ) -> dict[int, Region]:
-    """Space on its own GPU for each brick that needs a kernel: to pack, scale or call back."""
+    """Space on its own GPU for each brick that must be packed, scaled or given to a callback."""
     chosen = {number: b for number, b in enumerate(bricks) if runs_code or not b.is_packed}
     return dict(zip(chosen, steps.side_by_side("piece", chosen.values(), whole.dtype), strict=True))
 

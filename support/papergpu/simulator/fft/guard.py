@@ -75,7 +75,7 @@ class Guarded(np.ndarray[Any, Any]):
                     "atomicAdd does, write np.add.at(data, index, values)."
                 )
 
-    def __repr__(self) -> str:  # NumPy's own code for printing counts from the end
+    def __repr__(self) -> str:  # NumPy's printing uses negative indices, which this refuses
         return repr(np.asarray(self))
 
     def __str__(self) -> str:
@@ -107,7 +107,7 @@ class Guarded(np.ndarray[Any, Any]):
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         """NumPy calls this for its other functions, such as np.concatenate."""
         if not (self.is_buffer or function in (np.take, np.put)):
-            args = _plain(args)  # NumPy's own code may count from the end
+            args = _plain(args)  # NumPy's own code may use negative indices
         return guard(super().__array_function__(function, types, args, options), self.label)
 
 

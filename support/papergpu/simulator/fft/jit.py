@@ -1,4 +1,4 @@
-"""JIT callbacks. Planning "compiles" one: it copies the function, and names the copy by a hash."""
+"""Just-in-time (JIT) callbacks. Planning "compiles" one by copying it and hashing the copy."""
 
 import builtins
 import dis
@@ -38,7 +38,8 @@ def jit(function: Callable[..., Any]) -> Jit:
     """Mark a `function` for `load=` or `store=` of plan_fft. It is compiled when you plan.
 
     A load takes (buffer, offset, data) and returns the values. A store takes (buffer, offset,
-    value, data) and writes them. `offset` is an array of element offsets within one brick.
+    value, data) and writes them. `offset` is an array of element offsets into one brick's flat
+    `buffer`, and `data` is that brick's entry in the run's `load_data` or `store_data`.
 
     >>> double, line = pg.jit(lambda buffer, offset, data: 2 * buffer[offset]), pg.split((2,), (1,))
     >>> pg.plan_fft(pg.Machine(), line, line, load=double).run([1, 1]).output.real

@@ -54,7 +54,7 @@ def step_kernels(
 
 
 def kernel_name(problem: Problem, step: Step, digits: int = 64) -> str:
-    """The kernel cache's key. It names all that is compiled in, which data and scale are not."""
+    """The kernel cache's key. It leaves out the data and the scale, which are not compiled in."""
     words = [step.kind]
     if step.kind == "transform":
         lengths = format_shape(tuple(problem.lengths[axis] for axis in step.axes))

@@ -1,4 +1,4 @@
-"""Which device holds which part of an array."""
+"""Which GPU holds which part of an array. Each part is a brick, and together they are a layout."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -25,15 +25,15 @@ def axis_passes(profile: Profile, length: int, real: bool = False) -> float:
     passes, reach = 1.0, on_chip
     while reach < length:
         passes, reach = passes + 1, reach * on_chip
-    # Bluestein's method, for a large prime factor, pads to 2 to 4 times the length: this may not
-    # fit in the GPU's on-chip memory, and then costs more.
+    # A length with a large prime factor needs Bluestein's method, which pads it to between 2 and 4
+    # times its size. That costs more if it no longer fits in the GPU's on-chip memory.
     long = "long_" if 4 * length > on_chip else ""
     if has_factor_above(length, int(profile["fft_largest_radix"])):
         passes += profile[f"fft_{long}bluestein_passes"]
     elif has_factor_above(length, int(profile["fft_fast_radix"])):
         passes += profile[f"fft_{long}radix_passes"]
     if real and has_factor_above(length, 2):
-        # A real FFT wraps a complex one: in one more kernel for an even length, two for an odd.
+        # A real FFT is a complex one plus one more kernel, or two more if its length is odd.
         passes += profile["fft_real_passes"] * (2 if length % 2 else 1)
     return passes
 

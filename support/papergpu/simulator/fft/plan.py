@@ -1,4 +1,4 @@
-"""A plan: a transform's steps, ready to be run, priced or edited."""
+"""A plan: a transform's steps, ready to be run, timed or edited."""
 
 from __future__ import annotations  # so that help() shows types as they are written
 
@@ -80,7 +80,7 @@ class Plan(Problem):
 
     @cached_property
     def areas(self) -> WorkAreas:
-        """The work areas that are attached. Its `.buffers` has them by GPU number."""
+        """The plan's attached work areas. `areas.buffers` is a dict of them by GPU number."""
         return WorkAreas(self.machine, self.work_bytes)
 
     @collector_paused()
@@ -204,9 +204,10 @@ class Plan(Problem):
     def listing(
         self, step: Step | int | None = None, *, load: Pointer = None, store: Pointer = None
     ) -> str:
-        """Pseudo-code for the kernel of a `step` or its number, by default one with a callback.
+        """Pseudo-code for the kernel of `step`, which is a Step or its index in `steps`.
 
-        `load` and `store` are function pointers to show in it, as for `run`.
+        The default is the first step with a callback, or else the first transform. `load` and
+        `store` are function pointers to show in it, as for `run`.
 
         >>> plan = pg.plan_fft(pg.Machine(), pg.split((4,), (1,)), pg.split((4,), (1,)))
         >>> plan.listing().splitlines()[0]
@@ -265,7 +266,7 @@ class Plan(Problem):
         self.areas.attach([buffer] * self.device_count)  # ignored where the size is 0
 
     def release(self) -> None:
-        """Free the plan's own work areas, or let go of yours. The plan stays usable.
+        """Free the plan's own work areas, or detach yours. The plan stays usable.
 
         >>> plan = pg.plan_fft(pg.Machine(), pg.split((8, 8), (2, 1)), pg.split((8, 8), (1, 2)))
         >>> plan.auto_allocate()
@@ -371,5 +372,5 @@ class Plan(Problem):
 
 
 def _imagined(device: int, size: int, name: str) -> Buffer:
-    """A buffer that takes no GPU's memory, to price a plan with."""
+    """A buffer that takes no GPU's memory, for timing a plan without running it."""
     return Buffer(Allocation(name, None, device, 0, size, 0.0))

@@ -41,14 +41,14 @@ def plan_fft(
 ) -> Plan:
     """Plan an FFT on `machine`, from the layout `source` to the layout `target`.
 
-    axes: the one to three axes to transform, by default all. The others are a batch.
+    axes: the one to three axes to transform, by default all. Any others index separate transforms.
     real: the signal is real, so its spectrum has only n // 2 + 1 values along axes[-1].
     inverse: go from spectrum to signal. As in rocFFT, this does not divide by the length.
     precision: "single" or "double".
     scale: a factor for every output.
     in_place: each output brick replaces its input brick, in the same buffer.
     load, store: callbacks from pg.jit, which read each input and write each output.
-    input_dtype: the input's NumPy type, if it is another that a `load` callback converts.
+    input_dtype: the input's NumPy type, if a `load` callback converts it to the transform's type.
     strategy: "exchange" or "gather_scatter", to overrule what rocFFT would choose.
     schedule: "phased" packs all pieces, sends all and unpacks all. "one_by_one" has the host wait
         for each send. "pipelined" sends each piece as soon as it is packed.
@@ -97,7 +97,7 @@ def work_size(machine: Machine, source: Layout, target: Layout, **options: Any) 
     >>> pg.work_size(pg.Machine(devices=2), rows, rows)
     (1024, 0)
     """
-    spare = Machine(as_machine(machine).profile, len(machine.devices))  # to do any compiling on
+    spare = Machine(as_machine(machine).profile, len(machine.devices))  # so `machine` is unchanged
     spare.current_device = machine.current_device
     return plan_fft(spare, source, target, **options).work_bytes
 

@@ -38,7 +38,7 @@ class Problem:
 
     @property
     def loaded_dtype(self) -> np.dtype[Any]:
-        """The type that the transform starts from. Only a load callback can read another."""
+        """The type that the transform starts from. A load callback converts any other to it."""
         return side_dtype(self.precision, self.real and not self.inverse)
 
     @property
@@ -58,7 +58,7 @@ class Problem:
 
     @property
     def input_bytes(self) -> tuple[int, ...]:
-        """The bytes of each input buffer. In place, it holds the output brick too."""
+        """The bytes of each input buffer. In an in-place plan it must fit the output brick too."""
         sizes = [brick.span * self.input_dtype.itemsize for brick in self.source.bricks]
         if self.in_place:
             outputs = [brick.span * self.output_dtype.itemsize for brick in self.target.bricks]

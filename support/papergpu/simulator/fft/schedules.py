@@ -41,7 +41,7 @@ class Exchanges:
     def phased(self, pieces: list[Piece], last: bool) -> None:
         """Each GPU packs all its pieces, then sends them all, and then unpacks all that came."""
         for piece in pieces:
-            self._pack(piece, {})  # its GPU's last unpack has waited for the earlier sends
+            self._pack(piece, {})  # no wait: its GPU's last unpack waited for the earlier sends
         pieces, kernels = sorted(pieces, key=attrgetter("turn")), self.steps.last_kernel
         arriving = defaultdict(list)
         for piece in pieces:
@@ -73,7 +73,7 @@ class Exchanges:
             self._unpack(piece, self._dispatch(piece, pack, kernels), last)
 
     def _begin(self, pieces: list[Piece]) -> tuple[dict[int, list[int]], dict[int, int]]:
-        """Each GPU's sends and last kernel from before this exchange."""
+        """For each GPU, the ids of its sends and of its last kernel from before this exchange."""
         packers = {piece.source.device for piece in pieces}
         earlier = {device: self.sending.pop(device, []) for device in packers}
         return earlier, dict(self.steps.last_kernel)

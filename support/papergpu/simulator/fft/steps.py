@@ -1,4 +1,4 @@
-"""A plan is a list of steps. The same list is executed, priced and drawn."""
+"""A plan is a list of steps. The same list is executed, timed and drawn."""
 
 import gc
 from collections import defaultdict
@@ -44,7 +44,7 @@ class Region(NamedTuple):
         return (self.start + span(self.shape, self.strides)) * self.dtype.itemsize
 
     def part(self, corner: Iterable[int], shape: Index) -> "Region":
-        """The box of this `shape` whose first element has the index `corner`."""
+        """The block of this `shape` whose first element has the index `corner`."""
         area, number, device, start, _, strides, dtype = self
         start += sum(map(mul, corner, strides))
         return Region(area, number, device, start, shape, strides, dtype)
@@ -66,8 +66,9 @@ class Region(NamedTuple):
 class Step:
     """One kernel or one send, from region `src` to `dst`. Edit a copy with dataclasses.replace.
 
-    A GPU runs its kernels in the order listed, and a step also waits for the steps whose ids are
-    in `after`. `load` and `store` say whether it runs those callbacks, with `brick`'s data.
+    `kind` is "transform" (along `axes`), "pack" (into one contiguous block), "send" or "unpack".
+    A GPU runs its kernels in the order listed, and a step also waits for each `id` in its `after`.
+    `load` and `store` say whether it runs those callbacks, on the data of brick number `brick`.
     """
 
     id: int
@@ -88,7 +89,7 @@ class Step:
 
     @property
     def peer(self) -> int:
-        """Where the result lands: another device only for a send."""
+        """The GPU that gets the result. Only for a send can it differ from `device`."""
         return self.dst.device
 
     @property
@@ -146,7 +147,7 @@ class StepList:
     def side_by_side(
         self, area: str, boxes: Iterable[Brick | Region], dtype: np.dtype[Any]
     ) -> list[Region]:
-        """Place the boxes end to end, each on its device, in the named part of the work area."""
+        """Lay arrays of these shapes end to end in part `area` of their devices' work areas."""
         regions, taken = [], defaultdict[int, int](int)
         for box in boxes:
             device, shape = box.device, box.shape

@@ -21,7 +21,7 @@ def fft_axes(problem: Problem) -> list[int]:
 
 
 def even_pair(count: int, room: Index) -> tuple[int, int] | None:
-    """The squarest grid p x q = count that fits within the two lengths of `room`."""
+    """The most nearly square grid p x q = count that fits within the two lengths of `room`."""
     for p in range(isqrt(count), 0, -1):
         for pair in ((p, count // p), (count // p, p)):
             if count % p == 0 and pair[0] <= room[0] and pair[1] <= room[1]:
@@ -30,7 +30,7 @@ def even_pair(count: int, room: Index) -> tuple[int, int] | None:
 
 
 def pencil_grids(problem: Problem) -> dict[int, tuple[int, int] | None]:
-    """If both sides are 3-D pencils: for each axis, a grid over the other two, if one fits."""
+    """For each axis, a grid over the other two. Empty unless both sides cut two of three axes."""
     axes = sorted(fft_axes(problem))
     sides = (problem.source, problem.target)
     if len(axes) < 3 or any(len(set(side.cut_axes) & set(axes)) != 2 for side in sides):
@@ -40,7 +40,7 @@ def pencil_grids(problem: Problem) -> dict[int, tuple[int, int] | None]:
 
 
 def choose(problem: Problem, both_fields: bool = True) -> tuple[str, str]:
-    """The strategy and the reason. `both_fields` is False if a side was not given as bricks."""
+    """The strategy and its reason. `both_fields` is False if a token gave a side no bricks."""
     bricks = problem.source.bricks + problem.target.bricks
     if len(bricks) == 2 and bricks[0].device == bricks[1].device:
         return "single", "Input and output are each one brick, on the same GPU."

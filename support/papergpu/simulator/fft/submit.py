@@ -19,7 +19,7 @@ from .steps import Step, collector_paused
 
 # By a Region's (area, number): the buffer where that area starts, and its size in bytes.
 Places = Mapping[tuple[str, int], tuple[Buffer, int]]
-# For each sort of step: the name, bytes and cost of each of its kernels.
+# For steps that are alike: the name, the bytes and the cost of each of their kernels.
 Prices = dict[Hashable, list[tuple[str, int, Cost]]]
 
 
@@ -36,7 +36,7 @@ def submit_steps(
     """Submit every step, and return the events' numbers. In a stream, they follow `start`.
 
     A GPU runs its kernels in the order listed. Beyond that a step waits only for its `after`.
-    A real library has a thread for each GPU, so each GPU's calls are timed on their own.
+    A real library has a host thread for each GPU, so calls for different GPUs overlap in time.
     """
     if callbacks.pointers:  # function pointers come at run time, so no step has them yet
         flags: dict[str, Any] = dict.fromkeys(callbacks.pointers, True)
@@ -85,7 +85,7 @@ def submit_steps(
 def _events(
     problem: Problem, step: Step, callbacks: Callbacks, prices: Prices
 ) -> list[tuple[Event, Cost]]:
-    """A step's send or kernels. Many kernels are alike, so `prices` keeps each sort's cost."""
+    """The events of one step. Many steps are alike, so `prices` caches their kernels' costs."""
     src, dst, device = step.src, step.dst, step.src.device
     if step.kind == "send":
         nbytes, way = dst.nbytes, "d2d" if device == dst.device else "peer"
@@ -103,7 +103,7 @@ def _events(
 
 @dataclass(slots=True)
 class StepAccesses:
-    """The bytes that a step uses. Pricing needs none, so they are worked out when asked for."""
+    """The bytes that a step uses. Timing does not need them, so they are worked out on demand."""
 
     step: Step
     places: Places

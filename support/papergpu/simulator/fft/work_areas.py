@@ -81,8 +81,8 @@ class WorkAreas:
 class SharedWorkAreas:
     """One work area on each device of `machine`, for plans that take turns, as in hipFFT's tests.
 
-    Each area grows to the largest request. That frees the old one, so plans that were attached
-    before must be attached again.
+    `attach(plan)` replaces an area that is too small with a larger one. That frees the old one, so
+    plans that were attached before must be attached again.
 
     >>> machine, rows = pg.Machine(devices=2), pg.split((8, 8), (2, 1))
     >>> shared = pg.SharedWorkAreas(machine)

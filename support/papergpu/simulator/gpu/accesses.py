@@ -24,7 +24,7 @@ class Memory:
 
 
 class Access(NamedTuple):
-    """The bytes of one block of memory that an event reads or writes."""
+    """The bytes that an event reads or writes. `start` and `end` are byte offsets in `memory`."""
 
     memory: Memory
     start: int
@@ -33,7 +33,7 @@ class Access(NamedTuple):
     writes: bool
 
     def overlaps(self, other: "Access") -> bool:
-        """Whether they share a byte. Rows that only interleave do not."""
+        """Whether it shares a byte with the access `other`. Rows that only interleave do not."""
         near = self.memory is other.memory and self.start < other.end and other.start < self.end
         return near and _share_a_byte(self.axes, other.axes, other.start - self.start)
 
@@ -44,7 +44,7 @@ class Access(NamedTuple):
         return self.start == other.start and self.axes == other.axes
 
     def within(self, place: Any) -> bool:
-        """Whether these bytes are in the same block of memory as a buffer or a NumPy array."""
+        """Whether these bytes are in the same allocation as `place`, a buffer or a NumPy array."""
         is_array = isinstance(place, np.ndarray)
         return self.memory is (host_access(place).memory if is_array else place.allocation)
 
@@ -98,7 +98,7 @@ def _share_a_byte(a: Axes, b: Axes, gap: int) -> bool:
         return gap == 0
     if not a or (b and b[0][1] > a[0][1]):
         return _share_a_byte(b, a, -gap)
-    # Take the widest axis apart, and try only those of its rows that b can reach.
+    # Go along the axis with the widest stride, and try only those rows that b can reach.
     (count, stride), row, first = a[0], a[1:], 0
     if b and b[0][1] == stride:  # only the difference between the two row numbers matters
         first, b = 1 - b[0][0], b[1:]

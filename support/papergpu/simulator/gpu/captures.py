@@ -1,4 +1,4 @@
-"""The Python values that a kernel or callback reads, and how it keeps those of its launch.
+"""Lets a kernel or callback that runs later see the Python values that it had at its launch.
 
 A real launch copies its arguments. Here a kernel is a Python function that may run much later,
 when a loop has changed the variables, attributes and arrays that it reads. So `as_launched` notes
@@ -178,7 +178,7 @@ _latest: WeakValueDictionary[Hashable, _Saved] = WeakValueDictionary()
 
 
 def as_launched(kernel: Callable[..., Any], **reads: Any) -> Callable[..., Any]:
-    """Wrap `kernel` so that, whenever it runs, all that it reads is as it is now.
+    """Wrap `kernel` so that, whenever it runs, it sees the Python values of this moment.
 
     `reads` gives the objects to start from, if those are not the kernel itself. What the program
     has changed in the meantime is set back while the kernel runs. What a kernel itself changes,
@@ -200,7 +200,7 @@ def as_launched(kernel: Callable[..., Any], **reads: Any) -> Callable[..., Any]:
 
 
 def _run(kernel: Callable[..., Any], saved: dict[Hashable, _Saved], *arguments: Any) -> Any:
-    """Set back what the program has changed, call the kernel, and then make the changes again."""
+    """Restore the values of the launch, call the kernel, and then put the newer values back."""
     # A kernel may have kept a view of device memory, which must never be set back.
     on_device = {(id(_whole(array)), "") for array in arguments}
     now = {record: record.place.get() for key, record in saved.items() if key not in on_device}
@@ -218,7 +218,7 @@ def _run(kernel: Callable[..., Any], saved: dict[Hashable, _Saved], *arguments: 
     finally:
         for record in changed:
             record.place.put(now.pop(record))
-        for record in now:  # the rest: later launches see what this kernel did to them
+        for record in now:  # later launches must see what this kernel changed in the rest
             record.values = record.place.get()
 
 

@@ -1,8 +1,8 @@
 """When each piece of work starts and ends. The clock knows nothing of bytes.
 
 A task is ready once the host has submitted it and all that it waits for has ended. It queues for
-its engine (the hardware that it needs to itself), takes its fixed time, and then, if it is a
-transfer, flows over its links.
+its engine, which is hardware that does one task at a time, and then takes its cost's `seconds`. A
+transfer also takes the time that its bytes need to cross its links, which it may have to share.
 """
 
 from collections import defaultdict, deque
@@ -19,7 +19,7 @@ from .events import Event
 
 @dataclass(slots=True)
 class Task:
-    number: int  # its event's
+    number: int  # the same as event.number
     event: Event
     cost: Cost
     submitted: float  # it cannot start before this time
@@ -110,8 +110,8 @@ class Forecast:
     """When unfinished work will start and end, if the host submits nothing more.
 
     In general this takes a second clock, which is given the same tasks and run to its end. But a
-    loop may read each event's time as it submits it. So a new task that only goes to the back of
-    its queue, and delays nothing, is added without running all the others again.
+    loop that read each event's time as it submitted it would then be very slow. So a new task that
+    only goes to the back of its queue, and delays nothing, is added without running the others.
     """
 
     def __init__(self) -> None:
@@ -131,7 +131,7 @@ class Forecast:
                 self._note(task, clock.starts[number], clock.ends[number])
 
     def _append(self, task: Task) -> bool:
-        """False if the task might overtake another on its engine, or share a link with one."""
+        """Note the task's times, or return False if it may overtake a task or share its link."""
         cost, ready = task.cost, self._ready(task)
         start = max(ready, self._free[cost.engine])
         if ready <= self._joined[cost.engine] or any(self._free[n] > start for n in cost.path):

@@ -31,7 +31,7 @@ def submit_copy(
     router: Router | None,
     stream: Stream | None,
 ) -> Event | None:
-    """Check and submit a copy. Its direction and offsets are filled in here. No router: "flat"."""
+    """Fill in a copy's direction and offsets, check it and submit it. Flat ones have no router."""
     if not copy.nbytes:
         return None
     direction = direction_of(dst, src)
@@ -87,7 +87,7 @@ def wait_to_read(scheduler: Scheduler, array: NDArray[Any]) -> None:
 
 
 def _place(side: Side) -> tuple[Memory, int]:
-    """The block of memory that a side lies in, and how many bytes into it."""
+    """The block of memory that a source or destination lies in, and its offset there in bytes."""
     return (side.allocation, side.offset) if isinstance(side, Buffer) else host_access(side)[:2]
 
 

@@ -30,10 +30,10 @@ class Device:
         self.null_stream = Stream(scheduler, index, f"GPU {index}'s null stream")
         self.allocations: dict[int, Allocation] = {}  # by address, until they are freed
         self.used_bytes = 0
-        self.idle_bytes = 0  # the part of used_bytes that waits in pools
+        self.idle_bytes = 0  # the part of used_bytes that pools keep for reuse
 
     def malloc(self, size: int, name: str = "buffer") -> Buffer:
-        """Take `size` bytes of this GPU's memory. Errors will call the buffer by `name`.
+        """Allocate a Buffer of `size` bytes on this GPU. Errors will call it by `name`.
 
         >>> pg.Machine().devices[1].malloc(pg.MiB)
         Buffer(1 MiB at 0x7f0000000000 on GPU 1)
@@ -49,7 +49,7 @@ class Device:
         scheduler, address = self.scheduler, self.new_address(size)
         scheduler.on_host(f"malloc {name}", "malloc", self._driver_seconds(size), size)
         block = Allocation(name, scheduler, self.index, address, size, scheduler.now)
-        # Counts change in one statement with no call in it, which Ctrl-C cannot cut in two.
+        # Both change in one statement with no call in it, so Ctrl-C cannot come between them.
         self.allocations[address], self.used_bytes = block, self.used_bytes + size
         self.note_memory()
         return Buffer(block)
@@ -93,15 +93,15 @@ class Device:
         stream: Stream | None = None,
         seconds: float | None = None,
     ) -> Event:
-        """Submit dst[:out_count] = kernel(src[:count]), which is one pass over memory.
+        """Submit the kernel dst[:out_count] = kernel(src[:count]), and return its Event.
 
-        src: a buffer, or a list with one for each argument of the function `kernel`.
+        kernel: a function that takes a flat NumPy array for each input, and returns the result.
+        src: a buffer, or a list with one for each argument of `kernel`.
         dst: the buffer for the result. By default the result replaces the first input.
         dtype, out_dtype: the type of the inputs, or a list of types, and that of the result.
         count, out_count: how many elements it reads and writes, by default the whole first input.
-        stream: the stream to run in, where only streams and events order it. With no stream, it
-            waits for earlier work on the same bytes.
-        seconds: how long it runs, if arithmetic limits it. By default the bytes decide that.
+        stream: the stream to run in. With no stream, it waits for earlier work on the same bytes.
+        seconds: how long it runs. By default, as long as it takes to read and write its bytes.
 
         >>> machine = pg.Machine("h100", devices=1)
         >>> a, b = machine.malloc(24), machine.malloc(24)
@@ -147,7 +147,7 @@ class Device:
     # The rest is for the simulator's own use.
 
     def new_address(self, size: int) -> int:
-        """Internal: an unused address for `size` bytes, so that a stale pointer always shows."""
+        """Internal: an address for `size` bytes. None is reused, so a stale pointer is caught."""
         address = self.scheduler.next_address
         self.scheduler.next_address += aligned(size + 1)
         return address

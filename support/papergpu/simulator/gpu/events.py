@@ -1,4 +1,4 @@
-"""The one record of work. Every kernel, copy and step of a plan is an Event."""
+"""An Event records one piece of work: a kernel, a copy, or a step of a plan."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, fields, replace
@@ -18,7 +18,7 @@ class Event:
     """One bar of a timeline: what ran, where, and from when to when, in seconds.
 
     name: the label of its bar.
-    kind: "kernel", "copy", or one of the others that docs/reference.md lists with every field.
+    kind: usually "kernel" or "copy". docs/reference.md lists the other kinds, and every field.
     device: a GPU's number, or None for the host.
     start, end: in seconds. Until the host has waited for the event, these are a forecast: work
         that is submitted later can still delay it.
@@ -48,7 +48,7 @@ class Event:
     stream: str | None = None  # the name of the stream that it was given
     direction: str | None = None  # of a transfer: h2d, d2h, d2d or peer
     ops: tuple[str, ...] = ()  # which of load, scale and store a plan's kernel runs
-    copy: Copy | None = None  # a copy's width, height, pitches and offsets, and if it is pinned
+    copy: Copy | None = None  # a copy's width, height, pitches, offsets and so on
     step: int | None = None  # its id, if it is a step of a plan
     number: int = -1  # its place in timeline.submitted
     after: tuple[int, ...] = ()  # the numbers of the events that must end before it starts
@@ -59,7 +59,7 @@ class Event:
     accesses: Iterable[Access] = field(default=(), compare=False)
     # Events with the same queue, such as a stream's, run in the order submitted.
     queue: Hashable = field(default=None, compare=False)
-    # Set until the event ends: a function from its number to its predicted start and end.
+    # Until the event ends, this is a function from its number to its predicted start and end.
     forecast: Callable[[int], tuple[float, float]] | None = field(
         default=None, compare=False, init=False
     )
@@ -109,11 +109,11 @@ class Event:
         return hash((self.name, self.start if self.number < 0 else self.number))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle leaves out the accesses, which lead to all of the machine's memory."""
+        """Pickle it without its accesses, which would bring all of the machine's memory along."""
         return Event, tuple(getattr(self, each.name) for each in fields(self) if each.compare)
 
     def _replace(self, **changes: Any) -> "Event":
-        """The same as dataclasses.replace, under a named tuple's name for it."""
+        """The same as dataclasses.replace. This is what a named tuple calls it."""
         return replace(self, **changes)
 
     @property

@@ -25,13 +25,13 @@ class Shape(NamedTuple):
     """Accesses of a similar shape are kept sorted by start, so a search can skip distant ones."""
 
     writes: bool
-    span: int  # more than the bytes from its first to its last
-    width: int  # at least the bytes of a row
-    pitch: int  # its rows start at multiples of this from each other. 0 if it has one row
+    span: int  # an upper bound on the distance from an access's first byte to its last
+    width: int  # an upper bound on the bytes in one of its rows
+    pitch: int  # the distance between any two rows is a multiple of this, or it is 0 for one row
 
 
 class History:
-    """The accesses so far. For each, it keeps only the latest event of each queue to make it."""
+    """The accesses so far. If one queue repeats an access, only its latest event is kept."""
 
     def __init__(self) -> None:
         self._events: dict[Access, dict[Hashable, Event]] = {}
@@ -77,8 +77,8 @@ class History:
         for shape, group in self._groups[new.memory].items():
             if not (shape.writes or new.writes):
                 continue
-            # The columns of a table all span the same bytes, so their starts rule none out. But
-            # rows that repeat every `period` bytes meet only if they start close within a period.
+            # The columns of a table interleave, so comparing starts and ends rules none out. But
+            # rows that repeat every `period` bytes meet only if their starts are close modulo that.
             period, width = gcd(shape.pitch, _pitch(new)), new.axes[-1][0]
             at = bisect_left(group, new.start - shape.span, key=START)
             while at < len(group) and (old := group[at]).start < new.end:

@@ -106,7 +106,7 @@ def checked_launch(
     out_count: int | None,
     seconds: float | None = None,
 ) -> tuple[list[Array], Array]:
-    """The inputs and the output that the arguments of `launch` describe, if they are safe.
+    """Check the arguments of `launch`, and return the inputs and the output that they describe.
 
     This needs no clock, so RealMachine uses it too. The buffers must belong to `owner`.
     """

@@ -1,4 +1,4 @@
-"""A host and its GPUs, on one virtual clock."""
+"""A host and its GPUs, on one simulated clock."""
 
 from __future__ import annotations  # so that help() shows types as they are written
 
@@ -37,8 +37,8 @@ class Machine:
     wiring: what `nvidia-smi topo -m`, `rocm-smi` or `amd-smi topology` printed on a node, as text
         or a file's path.
 
-    A call only queues a copy or a kernel, and the host goes on. Work given a stream is ordered by
-    streams and events alone. Other work waits for earlier work on the same bytes.
+    Most calls only queue a copy or a kernel, and the host goes on. Work in one stream waits for
+    another stream only if you tell it to. Work with no stream waits for earlier work on its bytes.
 
     >>> pg.Machine("mi300x", devices=16)
     Machine('mi300x', 16 GPUs in 2 nodes, mesh)
@@ -97,7 +97,7 @@ class Machine:
 
     @property
     def router(self) -> Router:
-        """The function that chooses how 2-D and 3-D copies are made. None resets it."""
+        """The function that chooses how 2-D and 3-D copies are made. Set None for the default."""
         return self._router
 
     @router.setter
@@ -115,7 +115,7 @@ class Machine:
         self._current_device = check_index(index, len(self.devices), "current_device")
 
     def malloc(self, size: int, name: str = "buffer") -> Buffer:
-        """Take `size` bytes on the current device. Errors will call the buffer by `name`.
+        """Allocate a Buffer of `size` bytes on the current device. Errors will call it by `name`.
 
         >>> machine = pg.Machine()
         >>> machine.current_device = 2
@@ -160,7 +160,8 @@ class Machine:
         """Submit a copy of `nbytes` bytes from `src` to `dst`, each a buffer or a NumPy array.
 
         pinned: whether the array is page-locked, so that a GPU can reach it without the CPU's help.
-            If False the host waits, except for an upload of up to 1 MiB, which is copied aside.
+            If False, the host waits for the copy, unless it is an upload of up to 1 MiB, which
+            goes into a staging buffer at the call. Between two buffers it has no effect.
         stream: a stream of either side's GPU. In a stream, a pinned array is read or written only
             when the copy's turn comes, so leave it alone until you have waited.
 
@@ -247,6 +248,8 @@ class Machine:
     ) -> Event | None:
         """Copy `array` to `buffer` in row-major order. `pinned` and `stream` are as for memcpy.
 
+        Nothing is converted, so give `download` and `launch` the array's own dtype.
+
         >>> machine = pg.Machine()
         >>> _ = machine.upload(buffer := machine.malloc(32), np.array([[1.0, 2], [3, 4]]).T)
         >>> machine.download(buffer)
@@ -270,8 +273,8 @@ class Machine:
         """Copy `buffer` to a new array of `dtype`, and wait for it.
 
         `shape` is in elements, and by default the array is flat and as large as the buffer. With no
-        `stream` the copy follows all earlier work on those bytes. In a stream, it follows only what
-        that stream has waited for.
+        `stream` the copy waits for all earlier work on those bytes. In a stream, it waits only as
+        that stream's other work does, so it can race with another stream.
 
         >>> machine = pg.Machine()
         >>> _ = machine.upload(buffer := machine.malloc(32), [1.0, 2.0, 3.0, 4.0])

@@ -58,7 +58,7 @@ class Allocation(Memory):
     freed_at: float | None = None
     in_pool: bool = False
     times_idle: int = 0  # how many times it is in its pool's free list: twice, if freed twice
-    # A pool renames a block for each new user. Pairs of (the next event's number, the old name).
+    # A pool renames a block when it reuses it. Each pair is (n, the block's name before event n).
     former_names: list[tuple[int, str]] = field(default_factory=list)
     content: NDArray[np.uint8] | None = None
 

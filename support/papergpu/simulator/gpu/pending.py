@@ -27,7 +27,7 @@ class Move:
 
     action: Callable[..., None] | None = None
     sources: Sequence[Bytes] = ()  # views of the memory that it reads
-    pinned: Bytes | None = None  # bytes of a host array that the program must leave alone
+    pinned: Bytes | None = None  # a host array's bytes, which must not change until the copy ends
     checksum: int = 0  # of those bytes, at the call
 
     def keep_sources(self) -> None:
@@ -75,7 +75,7 @@ class Pending:
             raise failure
 
     def _replay(self) -> None:
-        """Each piece of work is carried out at its end, so the order of the ends decides."""
+        """Run each Move at its event's end, on the bytes that were there at the event's start."""
         while self.moments:
             event, ended = self.moments[0]
             for access in event.accesses:
@@ -85,7 +85,7 @@ class Pending:
                 elif not access.writes:
                     readers.discard(event)
                 elif ended:
-                    # Work that has started must see the bytes as they were, so it takes a copy.
+                    # This write is about to land, so running work first copies its old input.
                     for other in readers - {event}:
                         if other.number in self.moves and any(map(access.overlaps, other.reads)):
                             self.moves[other.number].keep_sources()
@@ -109,7 +109,7 @@ class Pending:
             self.running = False
 
     def _check_left_alone(self, event: Event, pinned: Bytes, checksum: int) -> None:
-        """If the array has changed since the call, and no download did it, the program did."""
+        """Note a race if the program, and not a download, changed the array since the call."""
         changed = _checksum(pinned) != checksum
         on_host = event.writes if event.direction == "d2h" else event.reads
         if changed and not self._downloads.conflicts(on_host, event.number):

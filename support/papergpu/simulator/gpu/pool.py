@@ -113,7 +113,7 @@ class Pool:
         del self._blocks[Buffer(block)]
 
     def _count(self, block: Allocation, change: int) -> None:
-        """Note that a block has joined (+1) or left (-1) those that wait for reuse."""
+        """Note that a block has joined (+1) or left (-1) the list of those kept for reuse."""
         device, times = self.device, block.times_idle + change
         idle = device.idle_bytes + block.size * (bool(times) - bool(block.times_idle))
         block.times_idle, device.idle_bytes = times, idle

@@ -11,7 +11,7 @@ from .memory import Allocation
 
 @dataclass(frozen=True)
 class Race:
-    """`first` was submitted before `second`. It prints as a sentence that says how to mend it."""
+    """Two events that race, in the order submitted. It prints as advice on which wait to add."""
 
     first: Event
     second: Event
@@ -23,7 +23,7 @@ class Race:
 
 
 def find_races(submitted: Sequence[Event]) -> list[Race]:
-    """Only waits count as ordering. That one event happened to end before the other does not."""
+    """List the races. Only waits order two events: it is not enough that one ended first."""
     history, order, races = History(), Order(submitted), {}
     for event in submitted:
         conflicts = history.conflicts(event.accesses, event.number)
@@ -49,7 +49,7 @@ class Order:
         self._submitted = submitted
         # For each pair of queues: the last event of the first that the second has waited for.
         self._reached: dict[Hashable, int] = {}
-        # For each pair of queues: the latest two events of theirs that had no order.
+        # For each pair of queues: the last two events for which no chain of waits was found.
         self._missed: dict[Hashable, tuple[int, int]] = {}
 
     def between(self, first: Event, second: Event) -> bool:
@@ -89,7 +89,7 @@ def race_with_host(copy: Event, used: Access) -> Race:
 
 
 def _read_at_call(event: Event, used: Access) -> bool:
-    """A pageable upload has read its array by the time that its call returns."""
+    """Whether this is a read by a pageable (not pinned) upload, which ends within the call."""
     pageable = event.copy is not None and not event.copy.pinned
     return pageable and event.direction == "h2d" and not used.writes
 

@@ -1,6 +1,7 @@
 """The host's side of a machine: it submits work, spends time on calls, and waits.
 
-Submitting only queues work. The clock runs, and bytes move, when the host waits.
+Submitting work to a stream only queues it. Its bytes move when the host next waits. Work with no
+stream gets its times in the same way, but its bytes move at the call if its inputs are ready.
 """
 
 from collections import defaultdict
@@ -27,10 +28,10 @@ class Scheduler:
         )
         self.now = 0.0  # the host's clock
         self.pending = Pending(self.timeline.host_races)
-        self.when_ended: dict[int, Callable[[], None]] = {}  # what to do then, by event number
+        self.when_ended: dict[int, Callable[[], None]] = {}  # to call when that event ends
         self.next_address = 0x7F00_0000_0000
         self.streams_made = 0
-        self.stand_ins: dict[Memory, tuple[Any, bool]] = {}  # np.broadcast_to arrays copied so far
+        self.stand_ins: dict[Memory, tuple[Any, bool]] = {}  # see copies._check_stand_ins
         self._submitted = self.timeline.submitted
         self._clock = Clock()  # holds the tasks submitted since the machine was last idle
         self._forecast = Forecast()
@@ -52,7 +53,7 @@ class Scheduler:
     ) -> None:
         """Number the work and give it to the clock. It starts at least `delay` seconds from now.
 
-        `gpu` is the one whose synchronize waits for it, by default the one that it runs on.
+        `gpu` is the GPU whose synchronize() must wait for it, by default the one that it runs on.
         """
         # A plan without a stream runs alone, so its steps cannot conflict with other work.
         alone = event.step is not None and not event.stream
@@ -78,7 +79,7 @@ class Scheduler:
             self.pending.add(event, move)
 
     def call(self, name: str, seconds: float, number: int) -> None:
-        """Charge the host for the call that submitted the event of this number."""
+        """Move the host's clock on by the `seconds` that it takes to submit event `number`."""
         self.timeline.calls.append(
             Event(name, "call", None, self.now, self.now + seconds, number=number)
         )
@@ -96,8 +97,8 @@ class Scheduler:
     def wait(self, numbers: Iterable[int], raise_errors: bool = True) -> float:
         """Stop the host until these events have ended. Returns the time.
 
-        A wait for nothing new is free. An earlier kernel's error is raised here, as on a real GPU,
-        unless `raise_errors` is False: then it is kept for a later wait.
+        It takes no time if the host has already waited for them all. An earlier kernel's error is
+        raised here, as on a real GPU, or kept for a later wait if `raise_errors` is False.
         """
         new = tuple(n for n in numbers if self._submitted[n].waited_before is None)
         if self.pending.running and any(number in self.pending.moves for number in new):
@@ -162,14 +163,14 @@ class Scheduler:
 
         Returns `move`, or None if it has been run already. You can skip this on a first reading.
         """
-        if event.stream:  # it follows earlier work on its bytes only if that had no stream
+        if event.stream:  # it waits for earlier work on its bytes only if that had no stream
             conflicts = self._without_stream.conflicts(event.accesses, len(self._submitted))
             event.after += tuple({conflict.earlier.number for conflict in conflicts})
             return move
         if move and not self.pending_conflicts(event.accesses):
             move.run()  # its inputs are final, so run it now, and any error shows at its launch
             move = None
-        # It follows all earlier work on its bytes, and its GPU's last streamless work of its kind.
+        # It waits for earlier work on its bytes, and for the last work of its kind with no stream.
         number, after = len(self._submitted), set()
         for history in (self._in_streams, self._without_stream):
             conflicts = history.conflicts(event.accesses, number)
@@ -196,6 +197,6 @@ class Scheduler:
         return self._forecast.times[number]
 
     def _rebuild_clock(self) -> None:
-        """Ctrl-C can stop the clock halfway through a step. A new one repeats the same times."""
+        """Replace a clock that Ctrl-C left half updated. The same tasks give the same times."""
         tasks = [task for n, task in self._clock.tasks.items() if n < len(self._submitted)]
         self._clock = Clock(tasks)

@@ -36,8 +36,9 @@ class StreamEvent:
 class Stream:
     """A queue of one GPU's work, which runs in the order given. From `gpu.stream()`.
 
-    Work in different streams has no order, unless an event, the null stream or a wait on the
-    host gives it one. Sharing a buffer orders nothing.
+    Work in two streams may run in any order, even if it uses the same buffer, unless an event or a
+    wait on the host orders it. The exception is the null stream, which is a GPU's default one: it
+    and that GPU's blocking streams (the usual kind) wait for each other's earlier work.
     """
 
     def __init__(
@@ -46,13 +47,13 @@ class Stream:
         self.scheduler, self.device, self.name = scheduler, device, name
         self._null = null  # its GPU's null stream, if it is a blocking stream
         self._last: tuple[int, ...] = ()  # the number of its latest event, if any
-        # For a null stream: the blocking streams that have been given work since it last was.
+        # A null stream keeps here the blocking streams that got work after its own latest work.
         self._blockers: set[Stream] = set()
 
     def record(self, event: StreamEvent | None = None) -> StreamEvent:
         """Mark the work given to this stream so far, in a new event or in `event`.
 
-        Recording again replaces the mark, but not for waits that were already submitted.
+        Returns the event. Recording it again moves the mark, but only for waits submitted later.
 
         >>> pg.Machine("h100", devices=1).devices[0].stream().record()
         StreamEvent(GPU 0, recorded in stream 1)
@@ -67,7 +68,7 @@ class Stream:
             )
         event.marker = self._mark("record", self._work_to_follow())
         # On a real H100, neither the null stream nor synchronize() waited for a record that was
-        # in a blocking stream. So such a record does not become the stream's last event.
+        # in a blocking stream. So only a null or non-blocking stream counts it as its last event.
         if not self._null:
             self._set_last(event.marker)
         return event
@@ -75,7 +76,7 @@ class Stream:
     def wait_event(self, event: StreamEvent) -> None:
         """Make this stream's later work wait for `event`, which may be any GPU's.
 
-        The host goes on at once. An event that has not been recorded yet orders nothing.
+        The host goes on at once. If the event has not been recorded yet, this does nothing.
 
         >>> gpu0, gpu1 = pg.Machine("h100", devices=2).devices
         >>> earlier, later = gpu0.stream(), gpu1.stream()

@@ -1,4 +1,4 @@
-"""A timeline added up: time by kind of work and by name, bytes, rates and idle time."""
+"""A timeline's totals: time by kind of work and by name, bytes, rates and idle time."""
 
 import re
 from collections import defaultdict

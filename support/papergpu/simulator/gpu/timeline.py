@@ -1,4 +1,4 @@
-"""The record of everything that happened on the virtual clock."""
+"""A timeline is the record of what ran when, whether it was simulated or measured."""
 
 import json
 from collections import defaultdict
@@ -12,14 +12,14 @@ from .races import Race, find_races
 from .summary import Summary, summarise
 
 FORMAT = 1  # of a saved trace
-SAVED = ("route", "submissions", "direction", "peer", "ops", "number")  # of each event in it
+SAVED = ("route", "submissions", "direction", "peer", "ops", "number")  # fields that it saves
 
 
 class MemorySample(NamedTuple):
-    time: float
+    time: float  # in seconds
     device: int
-    held: int  # taken from the device
-    live: int  # held, less what lies idle in a pool
+    held: int  # the bytes that are allocated on the device
+    live: int  # those bytes, less the ones that a pool keeps for reuse
 
 
 class Timeline:
@@ -109,7 +109,7 @@ class Timeline:
     def save_trace(self, path: AnyPath, overwrite: bool = False) -> None:
         """Write Chrome trace JSON to the file `path`, for Perfetto or pg.read_trace.
 
-        An unedited trace that was saved here is replaced. Any other file needs `overwrite`.
+        It replaces a trace that it saved and that nobody edited. Any other file needs `overwrite`.
 
         >>> pg.Timeline([pg.Event("fft", "kernel", 0, 0.0, 2e-3)]).save_trace("trace.json")
         >>> pg.read_trace("trace.json")
@@ -142,12 +142,12 @@ def _chrome_trace(timeline: Timeline) -> dict[str, object]:
     # Viewers drop negative times, which the first calls of a real program have.
     origin = min([0.0, *(call.start for call in calls)])
     for at, event in enumerate([*events, *calls]):
-        # Slices of a track must not overlap, and a GPU's links work side by side.
+        # The bars of a track must not overlap, but transfers can, so each name gets a track.
         lane = event.name if event.lane == "transfers" else event.lane
         lane, pid = lane if at < len(events) else "calls", _process(event.device)
         track = f"{event.stream}: {lane}" if event.stream else lane
         tid = tracks.setdefault((pid, track), len(tracks) + 1)
-        # Rounded alike, to nanoseconds, events that touch cannot come to overlap.
+        # Round both ends to nanoseconds, so that events which only touch never overlap.
         start, end = round((event.start - origin) * 1e9), round((event.end - origin) * 1e9)
         args = {"bytes": event.nbytes, "copy": event.copy and vars(event.copy)}
         args |= {name: getattr(event, name) for name in SAVED}

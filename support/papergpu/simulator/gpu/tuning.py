@@ -26,7 +26,7 @@ OPENING = '{"format"'  # how every line that we write begins
 
 @dataclass(frozen=True)
 class Config:
-    """One way to build a kernel: its `label`, its `seconds`, and the `workspace_bytes` it needs.
+    """One variant of a kernel: its `label`, its run's `seconds`, and its scratch `workspace_bytes`.
 
     >>> pg.Config("tile 16", seconds=2e-3, workspace_bytes=pg.MiB)
     Config('tile 16', 2 ms, workspace 1 MiB)
@@ -70,7 +70,7 @@ class Config:
 
 @dataclass(frozen=True)
 class Choice:
-    """What `tune` chose, and whether it had to search."""
+    """The `config` that `tune` chose, whether it `searched`, and any `warnings` about records."""
 
     config: Config
     searched: bool

@@ -11,9 +11,9 @@ from .links import Link, Path
 from .profile import Profile
 from .routes import Copy
 
-STAGING_BYTES = MiB  # pageable memory goes through a pinned staging buffer of this size
+STAGING_BYTES = MiB  # ordinary (pageable) host memory is copied via a pinned buffer this large
 Constants = Profile | Mapping[str, Any]
-Sizes = tuple[Any, Any, Any, Any]  # from copy_sizes; when constants are fitted, an array of each
+Sizes = tuple[Any, Any, Any, Any]  # from copy_sizes: numbers, or arrays when fitting a profile
 
 
 @dataclass(slots=True)
@@ -28,7 +28,7 @@ class Cost:
 
 
 def kernel_seconds(profile: Profile, bytes_read_and_written: int) -> float:
-    """The kernels in this course wait for memory, so their arithmetic is not counted."""
+    """Memory bandwidth limits the kernels in this course, so their arithmetic is not counted."""
     return profile["kernel_latency"] + bytes_read_and_written / profile["memory_bandwidth"]
 
 
@@ -106,7 +106,7 @@ def moving_seconds(
 
 
 def copy_seconds(constants: Constants, route: str, copy: Copy, sizes: Sizes) -> Any:
-    """One GPU's copy, from its call to the end of a wait. Profiles are fitted to this."""
+    """The time from a copy's call to the end of the wait for it. Profiles are fitted to this."""
     return constants[f"{copy.direction}_latency"] + moving_seconds(constants, route, copy, sizes)
 
 
@@ -117,7 +117,7 @@ def copy_sizes(copy: Copy) -> tuple[int, int, int, int]:
     """
     numbers = (copy.width, copy.src_pitch, copy.dst_pitch, copy.src_offset, copy.dst_offset)
     unit = next(unit for unit in (16, 4, 1) if all(number % unit == 0 for number in numbers))
-    # On an H100, rows that the CPU wrote off a 32-byte boundary were slow, unless very short.
+    # On an H100, rows that the CPU wrote were slow unless 32-byte aligned, or very short.
     unaligned = copy.width % 32 or (copy.direction == "d2h" and copy.dst_pitch % 32)
     slow_rows = copy.rows if unaligned and copy.width > 16 else 0
     return copy.nbytes, copy.rows, copy.nbytes // unit, slow_rows

@@ -32,7 +32,7 @@ def point_name(point: Hashable) -> str:
 def fair_rates(paths: Mapping[int, Path]) -> dict[int, float]:
     """Each transfer's bytes a second, when the transfers share their links (max-min fairness).
 
-    Split the most crowded link equally, take those transfers' rates off their other links, and
+    Split the most crowded link equally, subtract those transfers' rates from their other links, and
     repeat. Below, transfer 1 can use only 2 of the wide link's 10, so transfer 0 gets the rest.
 
     >>> wide, narrow = Link(0, 1, bandwidth=10.0), Link(1, 2, bandwidth=2.0)
@@ -87,7 +87,7 @@ class Traffic:
         time, left, sizes, arrived = self.due, self._left, self._sizes, []
         for number, rate in self._rates.items():
             left[number] -= rate * (time - self._updated)
-            if left[number] <= rate * time * 1e-12:  # nothing, but for rounding
+            if left[number] <= rate * time * 1e-12:  # only rounding error is left
                 arrived.append(number)
                 del left[number], sizes[number], self._paths[number]
         self._updated, self._rates = time, fair_rates(self._paths)

@@ -30,7 +30,7 @@ CHOICES = {
 }
 # A file that leaves a constant out inherits it from its vendor's shipped profile.
 PARENTS = {"amd": "mi300x", "nvidia": "h100"}
-# Version 0.2.0 saved a made-up value for such a constant, with this source. It counts as left out.
+# Version 0.2.0 saved a default for such a constant, with this source. It is inherited here too.
 PLACEHOLDER = "the default, as the file leaves it out"
 # In no real machine is the first constant more than this share of the second.
 CEILINGS = (

@@ -90,7 +90,7 @@ def before_fix(copy: Copy) -> str:
 
 
 def after_fix(copy: Copy) -> str:
-    """The route for `copy` after ROCm/rocm-systems PR 6910: at most 256 rows go one by one.
+    """The route for `copy` after ROCm/rocm-systems PR 6910, which goes row by row up to 256 rows.
 
     >>> pg.after_fix(pg.Copy(width=3, height=1000, src_pitch=3, dst_pitch=256))
     'shader'
@@ -100,7 +100,7 @@ def after_fix(copy: Copy) -> str:
 
 
 def always_rect(copy: Copy) -> str:
-    """Used for CUDA, whose routing is not public. On an H100, odd pitches were no slower."""
+    """The router for CUDA, whose rules are not public. On an H100, odd pitches were no slower."""
     return "rect"
 
 

@@ -143,7 +143,7 @@ def _tables(lines: dict[int, str]) -> Iterator[Table]:
 
 
 def _may_head_one_gpu(line: str, rest: list[str]) -> bool:
-    """Whether this may head a table of one GPU, and is not a prompt such as [me@gpu01 ~]$."""
+    """Whether this may be a one-GPU table's heading, and not a prompt such as [me@gpu01 ~]$."""
     return bool(re.match(r"$|CPU|NIC|MLX", "".join(rest))) and not re.search(r"gpu\d|@", line)
 
 

@@ -1,4 +1,4 @@
-"""A node as a graph of GPUs, switches and the host, and the path that a copy takes through it."""
+"""A node (one computer) as a graph of its host, GPUs and switches, and a copy's path through it."""
 
 import re
 from collections import defaultdict, deque
@@ -30,8 +30,8 @@ HOST_WIRE = Wire("host link")
 class Wiring:
     """The links of a profile's nodes. Print it to see each link's rate, and where that is from.
 
-    `fabric` is the graph of NVLinks or xGMI links, and `tree` is the graph of links to the host,
-    which are usually PCIe. Every node is alike, so both describe node 0.
+    `fabric` is the graph of links between GPUs (NVIDIA's NVLink or AMD's xGMI), and `tree` is that
+    of links to the host, which are usually PCIe. Every node is alike, so both describe node 0.
 
     >>> print(pg.Machine("a100").wiring)
     Each node has 8 GPUs. Rates are for one direction.
@@ -129,7 +129,7 @@ class Wiring:
                     _join(self.fabric, a, b, self._wire(width))
 
     def _build_tree(self, node: Topology) -> None:
-        """Link each GPU to the host. nvidia-smi's PIX: one PCIe switch; PXB: one further up."""
+        """Link each GPU to the host. A PIX pair shares a PCIe switch, and PXB a higher one."""
         outer, inner = (
             _groups([pair for pair, word in node.pcie.items() if word in words])
             for words in (("PIX", "PXB"), ("PIX",))
@@ -173,7 +173,7 @@ class Wiring:
         return tuple(self.link(p, q, graph[p][q], node) for p, q in pairwise(route))
 
     def _routes_from(self, start: Point, on_fabric: bool) -> dict[Point, list[Point]]:
-        """The widest route to each point, then the shortest, then that with the lowest numbers.
+        """The widest route to each point. Ties go to the shortest, and then to lower GPU numbers.
 
         That is our own rule, as the tables do not give routes. AMD's GPUs pass on other GPUs'
         bytes, and NVIDIA's do not.
