@@ -222,3 +222,10 @@ def test_advice_on_an_object_of_the_wrong_type_fits_what_was_given(machine, give
     with pytest.raises(TypeError, match="must be a device buffer") as caught:
         machine.download(given)
     assert str(caught.value).endswith(ending)
+
+
+def test_words_are_not_uploaded_and_numbers_are_no_timeline(machine):
+    with pytest.raises(TypeError, match="array must be numbers"):
+        machine.upload(machine.malloc(64), ["1", "2"])
+    with pytest.raises(TypeError, match="events must be a list of Event"):
+        pg.Timeline([1, 2])

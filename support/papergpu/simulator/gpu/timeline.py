@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ..arguments import list_of
 from ..files import AnyPath, save_result
 from ..units import format_time, plural
 from .events import Event
@@ -48,7 +49,8 @@ class Timeline:
         measured: str = "",
         pinned_rate: float = 0.0,
     ) -> None:
-        self.events, self.submitted, self.calls = list(events), list(submitted), list(calls)
+        self.events = list_of("events", events, Event)
+        self.submitted, self.calls = list(submitted), list(calls)
         self.memory = [MemorySample(*sample) for sample in memory]
         self.capacity_bytes = tuple(capacity_bytes)
         self.measured, self.pinned_rate = measured, pinned_rate
