@@ -43,7 +43,12 @@ class Lesson:
         return iter(self._exercises.values())
 
     def progress(self) -> Feedback:
-        """List each exercise's status. A pass saved earlier counts if its answer is unchanged."""
+        """List each exercise's status. A pass saved earlier counts if its answer is unchanged.
+
+        >>> Lesson(50, [Exercise("two", 2, "Count.")]).progress()
+        Lesson 50: 0 of 1 passed.
+        two                   not attempted
+        """
         latest = {exercise.name: exercise.status for exercise in self if exercise in LATEST}
         saved = SAVED_PROGRESS[-1](self._number, latest) if SAVED_PROGRESS else {}
         statuses = saved or {exercise.name: exercise.status for exercise in self}

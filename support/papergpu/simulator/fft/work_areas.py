@@ -89,6 +89,9 @@ class SharedWorkAreas:
     >>> shared.attach(pg.plan_fft(machine, rows, rows))
     >>> shared
     SharedWorkAreas(1 KiB in all)
+    >>> shared.release()
+    >>> machine.devices[0].used_bytes
+    0
     """
 
     def __init__(self, machine: Machine) -> None:

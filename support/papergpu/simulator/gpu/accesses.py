@@ -24,7 +24,14 @@ class Memory:
 
 
 class Access(NamedTuple):
-    """The bytes that an event reads or writes. `start` and `end` are byte offsets in `memory`."""
+    """The bytes that an event reads or writes. `start` and `end` are byte offsets in `memory`.
+
+    >>> machine = pg.Machine()
+    >>> x = machine.malloc(64)
+    >>> first, second = (machine.upload(x.at(at), np.ones(4)).writes[0] for at in (0, 32))
+    >>> second.start, second.end, second.within(x), second.overlaps(first)
+    (32, 64, True, False)
+    """
 
     memory: Memory
     start: int

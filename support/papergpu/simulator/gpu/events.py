@@ -102,7 +102,14 @@ class Event:
         return "send"
 
     def awaited_before(self, later: "Event") -> bool:
-        """Whether the host had waited for this event by the time that it submitted `later`."""
+        """Whether the host had waited for this event by the time that it submitted `later`.
+
+        >>> gpu = pg.Machine().devices[0]
+        >>> first = gpu.launch(np.sin, x := gpu.malloc(8))
+        >>> _ = gpu.synchronize()
+        >>> first.awaited_before(gpu.launch(np.cos, x))
+        True
+        """
         return self.waited_before is not None and self.waited_before <= later.number
 
     def __hash__(self) -> int:
