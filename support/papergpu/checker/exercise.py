@@ -22,6 +22,7 @@ from .outcomes import NEVER_ENDS, NOT_WRITTEN, Failure, Run, run
 from .sources import as_typed, fingerprint, is_blank
 from .values import brief, first_difference, in_order, kind_of, plain, same
 
+EXACT = 1e-9  # the default tolerance, which allows only for rounding
 # Each exercise's latest status, and how many of its hints were shown, since Python started.
 LATEST: WeakKeyDictionary["Exercise", str] = WeakKeyDictionary()
 HINTS_SEEN: WeakKeyDictionary["Exercise", int] = WeakKeyDictionary()
@@ -53,12 +54,12 @@ class Exercise:
     mistakes     {diagnosis: a wrong answer that should get it}, or a list of such pairs
     cases        a list of tuples of arguments to call an answer with, from small to large
     observe      observe(answer, *case) runs an answer, and returns what is compared, if anything
-    tolerance    the relative error allowed where the solution gives a float. An int must be exact
+    tolerance    the relative error allowed in a prediction, or where a solution gives a float
     given        the faulty code that a debugging exercise starts from
     picture      picture(answer) draws an answer, and returns a description for screen readers
     diagnose     diagnose(got, wanted, *case) names a mistake, or returns None
     keeps_input  whether an answer must leave its arguments as they were
-    any_order    whether the result's items, which must be sortable, may come in any order
+    any_order    whether the result's items may come in any order
     replaces     the name of a retired exercise, which learners' older notebooks still call
 
     >>> def mib(n): return n * 2**20
@@ -77,7 +78,7 @@ class Exercise:
     mistakes: Any = ()
     cases: Sequence[tuple[Any, ...]] = ((),)
     observe: Callable[..., Any] = call
-    tolerance: float = 1e-9
+    tolerance: float = EXACT
     given: Any = None
     picture: Callable[[Any], str] | None = None
     _: KW_ONLY
@@ -93,6 +94,8 @@ class Exercise:
             hints=(self.hints,) if isinstance(self.hints, str) else self.hints,
             mistakes=[*self.mistakes.items()] if isinstance(self.mistakes, dict) else self.mistakes,
         )
+        if type(self.answer) is int and self.observe is call and self.tolerance > EXACT:
+            vars(self)["answer"] = float(self.answer)  # as an int is compared exactly
         if not isinstance(self.name, str) or not self.name.isidentifier():
             raise ValueError(
                 f"An exercise's name must be a Python name, not {self.name!r}. Give `name`, or a "
@@ -136,7 +139,12 @@ class Exercise:
         return Feedback("note", " ".join(parts))
 
     def solution(self) -> Feedback:
-        """The solution's code, and why it is right."""
+        """The solution's code, and why it is right.
+
+        >>> Exercise("two", 2, "Count.", why="1 + 1 is 2.").solution()
+        1 + 1 is 2.
+        two = 2
+        """
         return Feedback("note", self.why, as_typed(self.name, self.answer))
 
     @property
@@ -145,7 +153,11 @@ class Exercise:
         return LATEST.get(self, "not attempted")
 
     def outcomes(self, answer: Any) -> list[Any]:
-        """For authors: what `answer` gives in each case. An error or broken rule is a Failure."""
+        """For authors: what `answer` gives in each case. An error or broken rule is a Failure.
+
+        >>> Exercise("half", lambda n: n / 2, "Divide.", cases=[(4,), (5,)]).outcomes(abs)
+        [4, 5]
+        """
         return [each.value for each in self._runs(answer, self._solved[1])]
 
     def _judge_and_draw(self, answer: Any, picture: bool) -> Feedback:

@@ -77,11 +77,21 @@ def _same(got: Any, wanted: Any, tolerance: float) -> bool:
 
 
 def in_order(value: Any) -> Any:
-    """Sort a collection, so that its order makes no difference. Anything unsortable is left."""
-    try:
-        return sorted(value) if isinstance(value, (*SEQUENCES, set, frozenset)) else value
-    except (TypeError, ValueError):
-        return value
+    """A collection as a sorted list, so that its order makes no difference."""
+    return sorted(value, key=_rank) if isinstance(value, (*SEQUENCES, set, frozenset)) else value
+
+
+def _rank(value: Any) -> tuple[Any, ...]:
+    """A key by which any two values can be sorted, even arrays, sets or those of two types."""
+    if isinstance(value, dict):
+        value = in_order(list(value.items()))
+    elif isinstance(value, set | frozenset):
+        value = in_order(value)
+    if isinstance(value, SEQUENCES):
+        return "sequence", [_rank(plain(item)) for item in value]
+    if isinstance(value, int | float | complex | np.number):
+        return "number", value.real, value.imag
+    return "text", str(value)
 
 
 def flat(value: Any) -> Any:

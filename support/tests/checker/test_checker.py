@@ -431,3 +431,24 @@ def test_a_detail_ends_its_sentence_and_shows_names_as_code(detail, shown):
 
     exercise = Exercise("same", lambda n: n, ("Look.",), "Why.", cases=[(3,)], observe=observe)
     assert shown in exercise.check(lambda n: 0)._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [np.array([1, 2]), np.array([3, 4])],
+        [{1}, {2}],
+        [{"a": 1}, {"a": 2}],
+        [1j, 2, "three", None],
+    ],
+)
+def test_any_order_holds_for_items_that_python_cannot_sort(items):
+    task = Exercise("f", lambda: items, "Think.", any_order=True)
+    assert task.check(lambda: items[::-1]).passed
+    assert not task.check(lambda: [items[0]] * len(items)).passed
+
+
+def test_a_prediction_of_a_whole_number_has_a_tolerance_only_if_it_is_given_one():
+    roughly = Exercise("ms", 100, "Think.", tolerance=0.1)
+    assert [roughly.check(ms).passed for ms in (100, 109, 90.5, 111)] == [True, True, True, False]
+    assert not Exercise("size", 2**40, "Think.").check(2**40 + 1).passed
