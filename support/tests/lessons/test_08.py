@@ -141,6 +141,7 @@ WRONG = [
     ("allocate_areas", lambda m, s: [g.malloc(n) for g in m.devices for n in s], "one entry"),
     ("allocate_areas", lambda m, s: [g.malloc(s[0]) for g in m.devices], "exactly"),
     ("grow", allocates_before_freeing, "held both"),
+    ("grow", lambda gpu, area, n: area if area.size >= n else gpu.malloc(n), "no area yet"),
     ("grow", drops_the_new_area, "gave back the old one"),
     ("grow", frees_what_it_keeps, "has been freed"),
     ("grow", growing(lambda held, size: held > size), "only just"),
@@ -175,6 +176,11 @@ def test_a_wrong_answer_is_named(name, answer, words):
     feedback = getattr(lesson(8), name).check(answer)
     assert (feedback.status, feedback.named) == ("wrong", True)
     assert words in feedback.message
+
+
+def test_a_misspelt_method_is_not_taken_for_the_missing_first_area():
+    feedback = lesson(8).grow.check(lambda gpu, area, size: gpu.alloc(size))
+    assert "no attribute 'alloc'" in feedback.detail and "no area yet" not in feedback.message
 
 
 @pytest.mark.parametrize(("name", "answer"), RIGHT)
