@@ -8,7 +8,15 @@ from typing import Any
 
 import papergpu as pg
 from papergpu import draw
-from papergpu.exercises import Exercise, exhibit, require, require_type, within_memory, within_time
+from papergpu.exercises import (
+    Exercise,
+    exhibit,
+    explained,
+    require,
+    require_type,
+    within_memory,
+    within_time,
+)
 
 
 def _read_names(answer: Any) -> list[str]:
@@ -48,7 +56,8 @@ def _check_alloc(answer: Any, waiting_sizes: tuple[int, ...], size: int, gpu_byt
     blocks = [gpu.malloc(waiting) for waiting in waiting_sizes]
     waiting, block = list(blocks), None
     try:
-        block = answer(gpu, waiting, size)
+        with explained({RecursionError: "It keeps trying. After a flush, ask only once more."}):
+            block = answer(gpu, waiting, size)
     except pg.GpuError as error:
         if error.status != "hipErrorOutOfMemory":
             raise

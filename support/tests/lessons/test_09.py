@@ -100,7 +100,15 @@ def test_right_answers_in_other_forms_pass():
     assert lesson(9).threshold.check(1e8).passed
 
 
+def retries_by_calling_itself(gpu, waiting, size):
+    try:
+        return pool()(gpu, waiting, size)
+    except pg.GpuError:
+        return retries_by_calling_itself(gpu, waiting, size)
+
+
 WRONG = [
+    ("pool_alloc", retries_by_calling_itself, "only once more"),
     ("reused", ["a", "b"], "Name the requests"),
     ("reused", ["d"], "equal to the threshold"),
     ("reused", ["d", "e", "g", "h"], "Only one block"),
