@@ -132,6 +132,24 @@ def test_skipping_the_work_meets_no_budget():
     assert "The whole scan must go up" in feedback.message
 
 
+def test_last_copies_that_go_the_wrong_way_are_told_that_the_scan_must_come_down():
+    def denoise(machine, volume, weights):
+        memcpy = machine.memcpy
+
+        def never_to_the_host(dst, src, nbytes):
+            if isinstance(dst, np.ndarray):
+                dst, src = src, dst
+            return memcpy(dst, src, nbytes)
+
+        machine.memcpy = never_to_the_host
+        return pipelines.denoise(machine, volume, weights)
+
+    feedback = exercises.denoise.check(denoise)
+    assert feedback.status == "wrong"
+    assert "The whole scan must" in feedback.message and "come down" in feedback.message
+    assert "downloads come to only 0 B" in feedback.detail
+
+
 # Single pieces
 
 
