@@ -24,6 +24,7 @@ from .statements import (
     Statement,
     behind,
     bound,
+    module_of,
     parse,
     used,
 )
@@ -199,6 +200,14 @@ class Work:
         functions |= bound(each for each in typed if each.may_make_function)
         return Renaming(frozenset(names), frozenset((names & self.tools) - functions))
 
+    def with_star_names(self, statement: Statement) -> Statement:
+        """`from module import *` makes what the module defines, if it is beside the notebook."""
+        if "*" not in statement.binds or not (module := module_of(statement, self.folders)):
+            return statement
+        inside = parse(module.read_text(encoding="utf-8-sig", errors="replace"))
+        names = {"*"} | bound(each for each in inside if not isinstance(each.node, IMPORTS))
+        return replace(statement, binds=names, makes=names)
+
     def protect(self, source: str, cell_id: str, taken: Sequence[Statement]) -> Protected:
         """A cell's statements, renamed. `taken` is Protected.taken of the cell that ran before."""
         renaming = self._renaming(source, cell_id, taken)
@@ -210,7 +219,8 @@ class Work:
         makers = [replace(each, binds=each.binds & theirs) for each in makers]
         copies = parse("\n".join(f"{name}{MINE} = {name}" for name in sorted(new)))
         lessons = frozenset(used(filter(self.is_own, run)) & bound(taken))
-        return Protected(copies + run, renaming, makers, new, lessons)
+        run = tuple(map(self.with_star_names, copies + run))
+        return Protected(run, renaming, makers, new, lessons)
 
     @cached_property
     def program(self) -> list[Statement]:

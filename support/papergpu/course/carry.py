@@ -128,7 +128,7 @@ def _runnable(merged: list[Cell], carried: dict[int, int], old: list[Cell]) -> l
             present = in_stubs | bound(each for c in result for each in statements(c))
             earlier = [s for c in old[: carried[id(cell)]] for s in statements(c) if not s.error]
             lacking = [each for each in earlier if each.makes - present]
-            if needed := behind(lacking, used(statements(cell)) - made - present):
+            if needed := behind(lacking, used(statements(cell)) - made - present, guess=True):
                 result.append(_code_cell("\n".join([NEEDED, *(each.text for each in needed)])))
             theirs |= made
         elif tagged(cell, "stub") and made and made <= theirs:

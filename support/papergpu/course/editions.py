@@ -119,7 +119,7 @@ def exercises_of(path: Path) -> dict[str, Exercise]:
     """The exercises that a lesson checks. This runs the statements that make them, and no other."""
     lesson, names = Work(path, cells.read(path)), dict[str, Any]()
     owners = {check.owner for check in lesson.checks.values()}
-    source = "\n".join(each.code for each in behind(lesson.program, owners)) + "\n"
+    source = "\n".join(each.code for each in behind(lesson.program, owners, guess=True)) + "\n"
     file = f"<{path.name}>"
     linecache.cache[file] = (len(source), None, source.splitlines(True), file)  # to print solutions
     sys.path.insert(0, folder := str(path.resolve().parent))

@@ -47,7 +47,8 @@ class Session:
         self.checked: dict[str, Check] = {}  # the latest call of each exercise's check
         for source in shell.history_manager.input_hist_raw:  # up to the cell that imports us
             self.history += self.running
-            self.texts[source], self.running = source, list(parse(source))
+            self.texts[source] = source
+            self.running = list(map(self.work.with_star_names, parse(source)))
 
     def before_cell(self, info: Any) -> None:
         """Note the cell's new text, and decide what in it to rename or leave out."""
@@ -74,7 +75,8 @@ class Session:
             if cell_id and self.work.hides_answer(each, self._visible()):
                 self.running.remove(each)
                 self.skipped.add(each.meaning)
-                self._say(f"`{min(each.binds)}` is still your answer from another cell.")
+                name = min(each.binds & self.work.answer_names)
+                self._say(f"`{name}` is still your answer from another cell.")
         self.texts[key], self.saved_at[key] = source, _save_time(self.folder)
 
     def visit(self, tree: ast.Module) -> ast.Module:
@@ -168,7 +170,7 @@ class Session:
         return ""
 
     def _visible(self) -> list[Statement]:
-        return [each for text in self.texts.values() for each in parse(text)]
+        return [self.work.with_star_names(s) for text in self.texts.values() for s in parse(text)]
 
     def _misspelling(self, name: str) -> str:
         return self.work.misspelling(name, self._visible())

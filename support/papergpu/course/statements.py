@@ -3,12 +3,14 @@
 import ast
 import builtins
 import hashlib
+import os
 import re
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -225,14 +227,28 @@ def used(statements: Iterable[Statement]) -> set[str]:
     return {name for statement in statements for name in statement.uses}
 
 
-def behind(statements: Sequence[Statement], names: Set[str]) -> list[Statement]:
-    """The statements, in order, that the final values of these names depend on."""
+def module_of(statement: Statement, folders: Sequence[Path]) -> Path | None:
+    """The file that a statement imports, if that is in one of these folders."""
+    if not isinstance(node := statement.node, IMPORTS):
+        return None
+    module = node.module if isinstance(node, ast.ImportFrom) else node.names[0].name
+    files = (folder / f"{str(module).replace('.', '/')}.py" for folder in folders)
+    return next(filter(os.path.isfile, files), None)
+
+
+def behind(
+    statements: Sequence[Statement], names: Set[str], guess: bool = False
+) -> list[Statement]:
+    """The statements, in order, that the final values of these names depend on.
+
+    With `guess`, a name that none of them makes is taken to come from any `import *`.
+    """
     found, end = set[int](), len(statements)
     wanted = [(name, end) for name in names]
     for name, before in wanted:  # the list grows as the loop goes
         i = next((i for i in reversed(range(before)) if name in statements[i].makes), None)
         if i is None:
-            if name not in BUILT_IN:  # it may come from any `import *`
+            if guess and name not in BUILT_IN:
                 found |= {j for j in range(before) if "*" in statements[j].binds}
             continue
         found.add(i)

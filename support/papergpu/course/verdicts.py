@@ -4,7 +4,6 @@ A verdict's record has a key, which is a hash of those two. It counts for any an
 wherever it is found: in a check's output, in a notebook's metadata, or as a file in `passes`.
 """
 
-import ast
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ from papergpu.checker.feedback import HEADINGS
 
 from . import cells, folders, stamps
 from .answers import Answer, Work
-from .statements import IMPORTS, Statement, behind, digest, parse
+from .statements import Statement, behind, digest, module_of, parse
 
 FORMAT = 1
 PASSES = "passes"
@@ -76,10 +75,8 @@ def _code_digest(statements: Sequence[Statement], places: Sequence[Path]) -> str
     for each in sorted(statements, key=lambda each: sorted(each.makes)[:1]):
         if each.meaning not in parts or each.makes & each.uses:  # `x += 1` counts each time
             parts.append(each.meaning)
-            if isinstance(node := each.node, IMPORTS):
-                module = node.module if isinstance(node, ast.ImportFrom) else node.names[0].name
-                files = [place / f"{str(module).replace('.', '/')}.py" for place in places]
-                parts += [stamps.of_file(file) for file in files if file.is_file()][:1]
+            if module := module_of(each, places):
+                parts.append(stamps.of_file(module))
     return digest(parts)
 
 

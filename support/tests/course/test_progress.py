@@ -24,7 +24,7 @@ from learners import (
 )
 from setups import LESSONS
 
-from papergpu.course import cells, copies, verdicts
+from papergpu.course import answers, cells, copies, verdicts
 from papergpu.course.statements import parse
 from papergpu.exercises import Lesson, lesson, overview
 
@@ -240,3 +240,24 @@ def test_an_answer_from_a_star_import_follows_its_module(tab, monkeypatch):
     assert tab.solve(passes_per_send="from my_ratio import *").passed() == {"passes_per_send"}
     put(tab.path.parent, {"my_ratio.py": b"passes_per_send = 7"})
     assert not tab.passed()
+
+
+@pytest.mark.parametrize("below", ["lesson(0)", "passes_per_send = ..."])
+def test_a_star_import_answers_from_above_or_below_a_blank_stub(tab, monkeypatch, below):
+    module = f"import papergpu as pg\n{RATIO}".encode()
+    monkeypatch.syspath_prepend(put(tab.path.parent, {"my_ratio.py": module}))
+    monkeypatch.delitem(sys.modules, "my_ratio", raising=False)
+    tab.add("from my_ratio import *", below=tab.cell(below))
+    tab.cells[tab.cells.index(tab.cell("passes_per_send.check(")) + 1 :] = []
+    assert tab.run_all().passed() == {"passes_per_send"}
+    work = answers.read(tab.path)
+    assert [name for name in work.checks if work.answers(name)] == ["passes_per_send"]
+
+
+def test_a_librarys_star_import_may_be_edited_or_added_to(tab):
+    tab.run(imports := tab.add("from math import *", below=tab.cell("lesson(0)")))
+    imports["source"] = "from statistics import *"
+    tab.run(imports)
+    tab.solve(passes_per_send="passes_per_send = mean([41.6])")
+    tab.add("from itertools import *", below=imports)
+    assert tab.passed() == {"passes_per_send"}
