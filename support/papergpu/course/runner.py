@@ -58,7 +58,7 @@ def run(work: Work, lesson: Work, seconds: int, stop: Event) -> Iterator[tuple[s
 def _is_skipped(statement: Statement) -> bool:
     """Whether it only draws or checks, or would install packages, as a notebook from Colab does."""
     if statement.text.startswith(("%pip ", "!pip ", "%conda ", "!conda ")):
-        return True
+        return not statement.error  # with a syntax error, it is a whole cell, and cannot run
     return not statement.makes and bool(statement.checks or statement.uses & {"draw", "exercises"})
 
 
@@ -82,7 +82,8 @@ def _results(
                     results[step] = _call(client, seconds, str(lesson.path), exercise, code)
                 except RuntimeError as why:
                     results[step] = ("error", str(why), "")
-                    steps = [each for each in steps if each is not step]
+                    done = {step, *(each for each in results if isinstance(each, Answer))}
+                    steps = [each for each in steps if each not in done]
                     break
     return results
 
@@ -106,8 +107,8 @@ def _call(client: Any, seconds: int, *arguments: str) -> Verdict:
 
     call = f"__import__('importlib').import_module({__name__!r}).take_step(*{arguments!r})"
     try:
-        outputs = jupyter.execute(client, call, seconds)
-        [result] = [each for each in outputs if each.output_type == "execute_result"]
+        outputs = jupyter.execute(client, call, seconds)  # a magic such as %pwd adds a result
+        *_, result = [each for each in outputs if each.output_type == "execute_result"]
     except CellTimeoutError:
         raise RuntimeError(f"It was stopped after {seconds} s. Does a loop never end?") from None
     except DeadKernelError:

@@ -17,7 +17,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 from setups import LESSONS, ROOT, answer, files_in
 
 from papergpu.cli import main
-from papergpu.course import answers, cells, copies, grade, sheet
+from papergpu.course import answers, cells, copies, grade, runner, sheet
 
 FIRST, N0 = LESSONS[0], LESSONS[0].name
 NAMES = ("copy_seconds", "passes_per_send", "double_on_gpu_1")
@@ -136,8 +136,9 @@ def moved(change):
         (DONE.replace(b"def copy_", b"def my_").replace(b"(copy_s", b"(my_s"), "passed", ""),
         (DONE.replace(b"def copy_", b"def cpy_"), "error", "You defined `cpy_seconds`"),
         (lesson(f"{RIGHT}\ncopy_seconds = 1 / 0"), "error", "ZeroDivisionError"),
+        (lesson(f"%pip list\n{DEF}("), "error", "SyntaxError"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_answer_gets_the_verdict_that_it_deserves(
     tmp_path, in_this_process, content, status, message
@@ -155,6 +156,27 @@ def test_a_notebook_from_colab_installs_nothing_on_the_markers_computer(
     put(tmp_path, {"ann.ipynb": moved(lambda row, at: row.extend([install, code(RIGHT)]))})
     assert grade.grade(tmp_path, FIRST.parent, [], 60, 1)[0].status == "passed"
     assert magics == ["%env COLOUR=red"]
+
+
+def test_a_magic_that_shows_a_value_is_no_crash(tmp_path):
+    put(tmp_path, {"ann.ipynb": lesson(DEF + "...", f"if True:\n    {RATIO}\n    %pwd")})
+    assert grade.grade(tmp_path, FIRST.parent, [], 60, 1)[1].status == "passed"
+
+
+def test_a_crash_does_not_repeat_the_checks_above_it(tmp_path, in_this_process, monkeypatch):
+    checked = []
+
+    def call(client, seconds, lesson, exercise, code):
+        if code == "crash()":
+            raise RuntimeError("It ended Python.")
+        checked.append(exercise)
+        return runner.take_step(lesson, exercise, code)
+
+    monkeypatch.setattr(runner, "_call", call)
+    put(tmp_path, {"ann.ipynb": lesson(RIGHT, f"crash()\n{RATIO}")})
+    rows = grade.grade(tmp_path, FIRST.parent, [], 60, 1)
+    assert [row.status for row in rows[:2]] == ["passed", "passed"]
+    assert list(filter(None, checked)) == ["copy_seconds", "passes_per_send"]
 
 
 def test_two_hand_ins_with_one_name_are_told_apart(tmp_path):
