@@ -29,9 +29,12 @@ UNLISTED = "---\norphan: true\nnosearch: true\n---\n"  # in no menu, and not fou
 UNLISTED_BUT_SEARCHED = "---\norphan: true\n---\n"
 WHOLE_LINK = re.compile(r"\[([^][]+)\]\(([\w./-]+)(?:#[^)\s]*)?\)")
 # As in "lesson 04", "lessons 05, 09 and 10", "the first half of 07" and "notebooks/04-".
-LESSON_NUMBERS = re.compile(r"(?i)\b(?:lessons? |of |notebooks/)(\d\d(?:(?:, \d\d)* and \d\d)?)\b")
+LESSON_NUMBERS = re.compile(
+    r"(?i)\b(?:lessons? |(?:half|opening|points) of |notebooks/)(\d\d(?:(?:, \d\d)* and \d\d)?)\b"
+)
 LESSON_SECTION = re.compile(r"(?ms)^### (\d\d) .*?(?=^#|\Z)")
-ROW_OR_PARAGRAPH = re.compile(r"(?m)^\|.*\n|(?<=\n\n)[A-Z].*\n(?:.+\n)*")
+ROW_OR_PARAGRAPH = re.compile(r"(?m)^\|.*\n|(?<=\n\n)[A-Z].*(?:\n.+)*")
+SENTENCE_END = re.compile(r"(?<=\.)(?=\s+[A-Z])")
 EMPTY_TABLE = re.compile(r"(?m)^\|.*\n\|[-:|]+\n(?!\|)")
 HEADING_LINK = re.compile(r"(\]\([\w./-]*#)([^)\s]+)")
 
@@ -83,7 +86,7 @@ class Sources:
         elif path.suffix == ".md":
             text = original.read_text(encoding="utf-8")
             if path in (ROOT / "README.md", NOTEBOOKS / GUIDE):
-                text = without_dropped_lessons(text, self.edition)
+                text = without_dropped_lessons(text, path.read_text(encoding="utf-8"), self.edition)
             text = self.follow_links(text, path)
             write(target, (UNLISTED if path.name == GUIDE else UNLISTED_BUT_SEARCHED) + text)
         elif language := PROGRAMS.get(path.suffix):
@@ -117,14 +120,21 @@ class Sources:
         return LINK.sub(follow, WHOLE_LINK.sub(unlink, text))
 
 
-def without_dropped_lessons(text: str, edition: Path) -> str:
-    """The README or the guide, less each section, row or paragraph on a lesson that has gone."""
+def without_dropped_lessons(text: str, ours: str, edition: Path) -> str:
+    """The README or the guide, less each section, row or sentence on a lesson that has gone.
+
+    A row or sentence that is not in `ours`, the course's own text, is the trainer's, and stays.
+    """
     dropped = {path.name[:2] for path in lessons_in(NOTEBOOKS)}
     dropped -= {path.name[:2] for path in lessons_in(edition)}
 
+    def stays(words: str) -> bool:
+        named = re.findall(r"\d\d", " ".join(LESSON_NUMBERS.findall(words)))
+        return dropped.isdisjoint(named) or words.strip() not in ours
+
     def unless_dropped(part: re.Match[str]) -> str:
-        named = re.findall(r"\d\d", " ".join(LESSON_NUMBERS.findall(part[0])))
-        return "" if dropped.intersection(named) else part[0]
+        pieces = [part[0]] if part[0].startswith("|") else SENTENCE_END.split(part[0])
+        return "".join(filter(stays, pieces))
 
     def section(part: re.Match[str]) -> str:
         return "" if part[1] in dropped else part[0]

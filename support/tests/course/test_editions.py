@@ -8,7 +8,7 @@ import sys
 from importlib.util import find_spec
 
 import pytest
-from learners import Tab, code, command, zipped
+from learners import Tab, code, command, put, zipped
 from setups import LESSONS, ROOT, files_in, need, succeed
 
 from papergpu.course import cells, copies, editions
@@ -134,6 +134,23 @@ def test_the_site_has_the_editions_lessons_and_its_exercise(edition, tmp_path):
         assert (title in readme) == (title in guide) == (work.path.name in KEPT), title
     assert "Part two" in readme and "Part three" not in readme and "lesson 17" not in readme
     assert "Set-up 5" in guide and "Half day" not in guide and "suit self-study" not in guide
+
+
+def test_the_site_drops_only_our_own_sentences_on_a_dropped_lesson(tmp_path):
+    need(find_spec("myst_nb"), "the extra `site` is missing")
+    theirs = "Seat them in rooms of 12.\n\nWe skip lesson 05 this year.\n\n| Pack of 16 | 1 |\n"
+    guide = (ROOT / "notebooks" / "instructor-guide.md").read_text(encoding="utf-8")
+    put(tmp_path / "ours", {"instructor-guide.md": f"{guide}\n{theirs}".encode()})
+    shutil.copy(LESSONS[0], tmp_path / "ours")
+    program = (
+        "import sys, reading; folder = reading.Path(sys.argv[1]); "
+        "reading.Sources(folder, folder / 'ours').add(reading.ROOT / 'README.md')"
+    )
+    succeed(sys.executable, "-c", program, tmp_path, cwd=ROOT / "support" / "site")
+    readme = (tmp_path / "README.md").read_text(encoding="utf-8")
+    guide = (tmp_path / "notebooks" / "instructor-guide.md").read_text(encoding="utf-8")
+    assert theirs in guide and "suit self-study" not in guide and "### 05" not in guide
+    assert "explained solution.\n\n| Part one" in readme and "lesson 17" not in readme
 
 
 def test_each_route_on_the_start_page_has_the_lessons_that_it_needs_and_its_time():
