@@ -2,7 +2,7 @@
 
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -213,10 +213,13 @@ def includes(graph: Mapping[str, Sequence[str]], title: str = "", ax: Axes | Non
     ['a.cpp', 'b.h', '<thread>']
     """
     check_type("graph", graph, Mapping, '{"a.cpp": ["b.h"]}')
+    edges = []
     for name, headers in graph.items():
-        if isinstance(headers, str) or not np.iterable(headers):
+        listed = np.iterable(headers) and not isinstance(headers, str)
+        found = [(name, header) for header in headers] if listed else []
+        if not listed or not all(isinstance(header, Hashable) for _, header in found):
             raise TypeError(f'graph[{name!r}] must be a list of files, such as ["b.h"].')
-    edges = [(name, header) for name, headers in graph.items() for header in headers]
+        edges += found
     depth = dict.fromkeys([*graph, *(header for _, header in edges)], 0)
     for _ in depth:  # enough rounds for the longest chain, and an end even if there is a cycle
         for name, header in edges:

@@ -332,6 +332,7 @@ def test_no_gpus_memory_is_left_out():
             for bad in (3, "ab", None, [], (5, 1), (1,), ("a", "b"), (1, 5, 0))
         ),
         (lambda: draw.includes({"a": "b.h"}), r"graph\['a'\] must be a list"),
+        (lambda: draw.includes({"a": [["b.h"]]}), r"graph\['a'\] must be a list"),
         (lambda: draw.memory(pg.Machine(devices=1).timeline, devices=[1]), "has 1 GPU,"),
         (lambda: draw.memory(pg.Machine().timeline, devices=0), "devices must be"),
         (lambda: draw.timeline(pg.Machine()), "timeline must be a Timeline"),
