@@ -215,7 +215,7 @@ def _each_row_once(rows: int, up: float, transformed: int, down: float) -> None:
     require(8 * down > up, advice, detail)  # a value has 8 bytes
     advice = "Some rows are left out. The chunks need not be equal."
     require(min(up, transformed, down) >= rows, advice, detail)
-    advice = "Some rows are handled twice. Each chunk has its own length."
+    advice = "Too many rows are handled. Take each row once, and each chunk at its own length."
     require(max(up, transformed, down) <= rows, advice, detail)
 
 
@@ -312,11 +312,12 @@ def _through_three_buffers(nbytes: int, ffts: int, chunks: int) -> tuple[pg.Mach
         return values
 
     machine, count = pg.Machine("h100", 1, data=False), math.ceil(nbytes / 8 / chunks)
-    gpu, host = machine.devices[0], np.broadcast_to(0.0, count)  # an array that takes no memory
+    gpu = machine.devices[0]
     lanes = [(gpu.malloc(8 * count), gpu.stream()) for _ in range(3)]
     start = machine.synchronize()
     for chunk in range(chunks):
         buffer, stream = lanes[chunk % 3]
+        host = np.broadcast_to(0.0, count)  # it takes no memory. Chunks that shared one would race.
         machine.upload(buffer, host, stream=stream)
         for _ in range(ffts):
             gpu.launch(fft, buffer, stream=stream)

@@ -239,3 +239,8 @@ def test_a_flat_copy_that_is_too_long_hears_nothing_of_pitches():
     answer = piped(down="machine.memcpy(y[i:j], b, b.size, stream=s)")
     feedback = lesson(13).pipeline.check(answer)
     assert "longer than its slice" in feedback.message and "pitch" not in repr(feedback)
+
+
+def test_the_pipeline_that_is_drawn_for_a_count_has_no_race():
+    machine, _ = lesson_13._through_three_buffers(48 * pg.MiB, 2, 6)
+    assert not machine.timeline.races
