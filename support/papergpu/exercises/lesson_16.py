@@ -307,14 +307,14 @@ def _placed(answer: Any, gpus: list[int]) -> None:
             users.setdefault(link, []).append(ends)
     link = max(users, key=lambda link: len(users[link]) / link.bandwidth)
     sharing = users[link]
+    # Several mistakes give the same order, so state the method, and only ask about each slip.
+    advice = "Copies share a slow link. Compare orders by each link's copies over its rate."
     if list(order) == gpus:
-        advice = "That is the order given, and here it makes copies share a slow link."
+        advice = f"That is the order given. {advice}"
     elif onward[0] in sharing or back[0] in sharing:
-        advice = "The copy between the last rank and the first shares a link. Is that pair counted?"
-    else:
-        advice = "Copies share a slow link. Compare orders by each link's copies over its rate."
+        advice += " Is the pair of the last rank and the first counted?"
     if set(sharing) & set(onward) and set(sharing) & set(back):
-        advice += " Copies to the rank before count too, as well as those to the rank after."
+        advice += " Do copies to the rank before count too, as well as those to the rank after?"
     listed = " and ".join(f"{src} → {dst}" for src, dst in sharing)
     within_time(seconds, 1.1 * best, advice, f"{link} carries {listed}, so the exchange")
 

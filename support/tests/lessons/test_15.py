@@ -128,11 +128,14 @@ UNFUSED = (
     "\n                g.launch(lambda v: v * factor(k_squared(shape, b, np.arange(v.size)))"
     " / math.prod(shape), s, dtype=complex)",
 )  # fmt: skip
+BY_TABLE = "np.fft.fftfreq(n, 1 / n)[place]"
 WRONG = [
     (K, "forgets where", "brick.lower[axis] + ", ""),
     (K, "as a whole array", "brick.lower[axis] + ", "", "e(shape)", "e(brick.shape)"),
     (K, "negative wave numbers", WRAP, "place"),
     (K, "unravel them", "offset, brick.shape", "offset, shape"),
+    (K, "unravel them", "offset, brick.shape", "offset, shape", WRAP, BY_TABLE),
+    (K, "along the whole axis", "e(shape)", "e(brick.shape)", WRAP, BY_TABLE),
     (K, "not at the brick's", "enumerate(shape)", "enumerate(brick.shape)"),
     (K, "waves per point", WRAP, "np.fft.fftfreq(n)[place]"),
     (K, "factor of 2π", WRAP, "2 * np.pi * n * np.fft.fftfreq(n)[place]"),
@@ -196,6 +199,7 @@ WRONG = [
     (LEAN, "108 times", SCALE, "1"),
     (LEAN, "allocates on each call", SHARE, "forward.set_work_areas(areas)"),
     (LEAN, "plans share", SHARE, OWN, "gpu.malloc(size)", "None"),
+    (LEAN, "larger of their two", "gpu.malloc(size)", "gpu.malloc(2 * size)"),
     (LEAN, "smaller than the plan needs", "map(max,", "map(min,"),
     (LEAN, "plans once", BACK, f"{BACK}, pg.plan_fft(machine, rows, columns{STORE})"),
     (LEAN, "no kernel of your own", BACK,

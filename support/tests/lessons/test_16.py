@@ -135,6 +135,7 @@ def test_mistakes_in_the_ring(edits, words):
         (("enumerate(order)", "list(enumerate(order))[1:]"), "last rank and the first"),
         (("max(load.values())", "sum(v * link.bandwidth for link, v in load.items())"), "share"),
         (("min(perm", "max(perm"), "share"),
+        (("1 / link.bandwidth", "1"), "over its rate"),
         ((" + machine.path(gpu, order[rank - 1])", ""), "to the rank before count too"),
     ],
 )

@@ -73,7 +73,7 @@ def _listed(answer: Any, source: pg.Layout, target: pg.Layout) -> None:
                 advice = "`overlap` gives a plain pair of tuples: `lower, upper = box`."
             else:
                 raise
-            raise Wrong(advice, f"It raised {error}") from error
+            raise Wrong(advice, f"It raised {type(error).__name__}: {error}") from error
         require_type(pieces, list | tuple, "a list of pieces")
         for piece in pieces:
             six = isinstance(piece, list | tuple) and len(piece) == 6
@@ -268,7 +268,7 @@ EXERCISES = [
         ),
         why="Streams order each GPU's own work, and events order the arrivals, so the host never "
         "stops. Rounds keep every port busy. So does a stream for each piece, if the GPU has "
-        "enough copy engines. With no packing, this can even beat the library in our model.",
+        "enough copy engines. With no packing, this can even beat `phased` in our model.",
     ),
     Exercise(
         answer=solutions.packed_fft,

@@ -1,6 +1,7 @@
 """Lesson 15's exercises: their solutions, and how each is judged."""
 
 import math
+import re
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from papergpu.exercises import (
     Exercise,
     Wrong,
     exhibit,
+    explained,
     kind_of,
     offsets_reversed,
     require,
@@ -37,6 +39,10 @@ from .values import close, filtered_rightly, stepped_rightly, why_not_the_waves
 
 SECONDS, BYTES = 41e-3, 12 * pg.GiB  # the last exercise's budgets
 SETTING_UP = ("malloc", "compile", "cache hit")  # kinds of event
+PAST_THE_AXIS = (
+    "An index is out of range. Offsets count within the brick, so unravel them with `brick.shape`. "
+    "Places count along the whole axis, whose length is in `shape`."
+)
 
 
 def my_k_squared(shape: Any, brick: Any, offset: Any) -> Any:
@@ -145,7 +151,8 @@ def _waves(answer: Any, shape: tuple[int, ...], grid: tuple[int, ...]) -> None:
     mine, runs = np.zeros(shape), []
     for brick in pg.split(shape, grid).bricks:
         offset = np.random.default_rng(0).permutation(brick.size)
-        got = answer(shape, brick, offset.copy())
+        with explained({re.compile("out of bounds for axis"): PAST_THE_AXIS}):
+            got = answer(shape, brick, offset.copy())
         found = f"an array of shape {got.shape}" if isinstance(got, np.ndarray) else kind_of(got)
         advice = "Return a flat array, with one k² for each offset."
         detail = f"For {offset.size} offsets it gave {found}."
@@ -208,7 +215,10 @@ def _lean(answer: Any, shape: tuple[int, ...], gpus: int) -> None:
         *pg.work_size(trial.machine, rows, columns), *pg.work_size(trial.machine, columns, rows)
     )
     room = area + 16 * (rows.bricks[0].size + columns.bricks[0].size)
-    advice = "A GPU holds more than the field, the spectrum and one area. Let the plans share."
+    advice = (
+        "A GPU holds more than the field, the spectrum and one area. Let the plans share one, "
+        "of just the larger of their two sizes."
+    )
     within_memory(trial.peak, room, advice)
 
 
