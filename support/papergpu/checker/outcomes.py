@@ -16,7 +16,7 @@ import numpy as np
 from papergpu.simulator.errors import GpuError
 from papergpu.simulator.gpu.timeline import Timeline
 
-from .errors import diagnose_error, error_text
+from .errors import MOST_CHARACTERS, diagnose_error, error_text
 from .limits import Stopped, is_learners, print_limit, time_limit
 from .values import plain, same
 
@@ -135,7 +135,9 @@ def _failure(error: BaseException) -> Failure:
         fault += f" {error.status} {error.kind}"
     elif isinstance(error, TypeError | ValueError | AttributeError):
         # Many different mistakes raise these, so tell them apart by their first three words.
-        fault += " ".join(["", *re.findall(r"(?<!\S)[A-Za-z]+(?!\S)", error_text(error))[:3]])
+        # Names and numbers vary and are skipped, except a type at the start, as in 'NoneType'.
+        words = re.findall(r"^'[\w.]+'|(?<!\S)[A-Za-z]+(?!\S)", str(error)[:MOST_CHARACTERS])
+        fault = " ".join([fault, *words[:3]])
     detail = f"It raised {error_text(error)}"
     return Failure(fault, detail, diagnose_error(error), _learners_line(error))
 

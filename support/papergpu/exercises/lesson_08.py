@@ -1,6 +1,5 @@
 """Lesson 08: Work areas."""
 
-import re
 from typing import Any
 
 import papergpu as pg
@@ -45,10 +44,8 @@ def grow(gpu: Any, area: Any, size: int) -> Any:
 def _check_growth(answer: Any, requests: list[int]) -> None:
     machine = pg.Machine("mi300x", devices=1)
     gpu, area, largest = machine.devices[0], None, 0
-    no_area = "The first call has no area yet. Test for `None` before you read `area.size`."
     for size in requests:
-        with explained({re.compile("'NoneType' object has no attribute"): no_area}):
-            old, area = area, answer(gpu, area, size)
+        old, area = area, answer(gpu, area, size)
         require_type(area, pg.Buffer, f"a buffer for the request of {size} bytes")
         after = f"After the request for {size} bytes,"
         held, peak = gpu.used_bytes, machine.timeline.peak_bytes[0]
@@ -169,6 +166,11 @@ EXERCISES = [
         ),
         why="The area ends up as the largest request, not the sum. Freeing before allocating keeps "
         "the peak down, and is safe because a work area holds nothing between runs.",
+        mistakes={
+            "The first call has no area yet. Test for `None` before you read `area.size`.": (
+                lambda gpu, area, size: area.size
+            )
+        },
     ),
     Exercise(
         answer=prepare,
