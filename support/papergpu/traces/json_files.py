@@ -54,7 +54,7 @@ def _pytorch(text: str, progress: Callable[[float], None]) -> Timeline:
             return entry
         if (seen := seen + 1) % 20_000 == 0:
             progress(seen / max(entries, seen))
-        category, args = entry.get("cat"), entry.get("args", {})
+        category, args = entry.get("cat"), entry.get("args") or {}
         if entry["ph"] == "X" and category in ON_GPU:
             events.append(_on_gpu(entry, args, ON_GPU[category]))
         elif entry["ph"] == "X" and category in ON_HOST:
