@@ -156,7 +156,8 @@ def check_sides(owner: object, dst: Side, src: Side, copy: Copy) -> None:
 def checked_upload(owner: object, buffer: Buffer, values: Any) -> NDArray[Any]:
     """The values as an array that fits in the buffer. It may not be C-contiguous."""
     array, buffer = as_array("array", values), as_buffer("buffer", buffer)
-    if array.dtype.hasobject or array.dtype.kind == "U":  # U is text
+    is_words = array.dtype.kind == "U" and not isinstance(values, np.ndarray)  # "ab" or ["a", "b"]
+    if array.dtype.hasobject or is_words:
         raise TypeError("array must be numbers on the host. Between two buffers, use memcpy.")
     check_buffer(buffer, owner, array.nbytes, "The upload", None, "hipErrorInvalidValue")
     return array
