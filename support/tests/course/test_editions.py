@@ -136,6 +136,7 @@ def test_the_site_has_the_editions_lessons_and_its_exercise(edition, tmp_path):
     assert "Set-up 5" in guide and "Half day" not in guide and "suit self-study" not in guide
 
 
+@pytest.mark.site
 def test_the_site_drops_only_our_own_sentences_on_a_dropped_lesson(tmp_path):
     need(find_spec("myst_nb"), "the extra `site` is missing")
     theirs = "Seat them in rooms of 12.\n\nWe skip lesson 05 this year.\n\n| Pack of 16 | 1 |\n"
